@@ -1,0 +1,67 @@
+"""The main job: make a destination agree with its recipe."""
+
+from functools import partial
+from typing import Literal
+
+from prefect import flow
+
+from shardwright import urls
+from shardwright.errors import BlockedError
+from shardwright.flows.parameters import Location, hiding_credentials, read_block, run_name
+from shardwright.recipe import load_recipe
+from shardwright.recipe.credentials import refuse_credentials
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.publish import Summary
+from shardwright.refresh.run import refresh
+from shardwright.tasks.refresh import build_shards, list_sources, plan, publish, validate, write_manifests
+from shardwright.tasks.reporting import report_blocked, report_build, run_log
+from shardwright.tasks.validation import check_deployment
+
+
+def _steps(attempt: Attempt, recipe: str | None) -> Summary:
+    """Taken again from the top if another run publishes first."""
+    list_sources(attempt)
+    while units := plan(attempt):
+        build_shards(attempt, units)
+    if folder := write_manifests(attempt):
+        validate(attempt, folder, recipe)
+    return publish(attempt)
+
+
+@hiding_credentials
+@flow(name="refresh-dataset", flow_run_name=run_name("refresh"), persist_result=False)
+def refresh_dataset(
+    recipe: Location | None = None,
+    overrides: list[str] | None = None,
+    allow: list[Literal["broken", "shrink", "hold"]] | None = None,
+    dry_run: bool = False,
+    remix: bool = False,
+    workers: int | None = None,
+    dask: str | None = None,
+) -> Summary:
+    """Build what changed in the sources, validate it, and publish a new version.
+
+    Args:
+        recipe: The recipe's YAML file: an absolute path, or a URL such as s3://configs/speech.yaml.
+        overrides: Recipe keys to change for this run, each as KEY=VALUE, such as filter.max_length=512.
+        allow: Gates to pass this once: broken, shrink or hold.
+        dry_run: Only say what would be fetched, rewritten and removed.
+        remix: Rewrite every shard in shuffled order, by copying.
+        workers: Worker processes; by default one for each core.
+        dask: The address of a Dask scheduler to build the shards on.
+    """
+    refuse_credentials(overrides or ())
+    settings = load_recipe(recipe or None, overrides or (), read_block)
+    if settings.validation.deployment:
+        check_deployment(settings.validation.deployment)
+    steps = partial(_steps, recipe=urls.absolute(recipe) if recipe else None)
+    try:
+        with run_log():
+            summary = refresh(
+                settings, steps, allow=allow or (), dry_run=dry_run, remix=remix, workers=workers, dask=dask
+            )
+    except BlockedError as error:
+        report_blocked(error, settings.destination)
+        raise
+    report_build(summary)
+    return summary

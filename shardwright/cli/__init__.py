@@ -1,0 +1,66 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from shardwright.cli import build, inspect, serve, versions
+from shardwright.cli.output import say
+from shardwright.errors import ShardwrightError
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("shardwright")
+
+
+app = App(
+    name="shardwright",
+    help="Raw audio and images in, validated WebDataset shards out.",
+    version=_version,
+    help_format="plaintext",
+    suppress_keyboard_interrupt=False,
+)
+_COMMANDS = (
+    build.build, inspect.validate, inspect.info, inspect.rejects, versions.history, versions.diff, versions.rollback,
+    versions.pin, versions.expire, versions.export, serve.serve,
+)  # fmt: skip
+for _position, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_position, version_flags=[])
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(_run(arguments))
+
+
+def _run(arguments: Sequence[str]) -> int:
+    details = {}
+    try:
+        app(
+            arguments,
+            exit_on_error=False,
+            print_error=False,
+            result_action="return_value",
+        )
+        sys.stdout.flush()
+        return 0
+    except CycloptsError as error:
+        message, code = f"{error} See shardwright --help.", 2
+    except ShardwrightError as error:
+        message, code, details = str(error), error.exit_code, getattr(error, "summary", {})
+    except KeyboardInterrupt:
+        message, code = "Stopped. Finished shards are kept, and the next run goes on from them.", 130
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    say(f"Error: {message}" if code != 130 else message, sys.stderr)
+    if "--json" in arguments:
+        print(json.dumps({**details, "error": message}, indent=1))
+    return code

@@ -1,0 +1,94 @@
+"""shardwright build"""
+
+import json
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from shardwright.cli.options import Device, Flag, Json, Overrides
+from shardwright.cli.output import progress, report
+
+
+def build(
+    recipe_or_source: str,
+    destination: str | None = None,
+    /,
+    *,
+    overrides: Overrides = None,
+    tokenizer: str | None = None,
+    sample_rate: int | None = None,
+    image_size: int | None = None,
+    max_length: int | None = None,
+    shard_size: str | None = None,
+    device: Device | None = None,
+    workers: int | None = None,
+    dask: str | None = None,
+    dry_run: Flag = False,
+    remix: Flag = False,
+    allow: Annotated[list[Literal["broken", "shrink", "hold"]] | None, Parameter(negative="")] = None,
+    no_prefect: Flag = False,
+    as_json: Json = False,
+) -> None:
+    """Build a dataset, or refresh it with what changed.
+
+    Args:
+        recipe_or_source: A recipe's YAML file; or, with a destination, a folder, manifest or archive.
+        destination: Where the dataset goes: a path or URL.
+        tokenizer: text.tokenizer: bytes, a Hugging Face name or folder, or a fairseq dictionary.
+        sample_rate: audio.sample_rate, in Hz.
+        image_size: image.size: the shorter side, in pixels.
+        max_length: filter.max_length, in the length model's units.
+        shard_size: shards.size, such as 256MB.
+        device: validation.device: where the smoke test runs.
+        workers: Worker processes; by default one for each core.
+        dask: The address of a Dask scheduler to build the shards on.
+        dry_run: Only say what would be fetched, rewritten and removed.
+        remix: Rewrite every shard in shuffled order, by copying.
+        allow: A gate to pass this once. Repeatable.
+        no_prefect: Take the same steps with no orchestrator, whose start costs some seconds.
+    """
+    from shardwright.refresh.wording import build_lines
+
+    is_recipe = destination is None or recipe_or_source.endswith((".yaml", ".yml"))
+    shortcuts = {
+        "sources.0.path": None if is_recipe else recipe_or_source,
+        "destination": destination,
+        "text.tokenizer": tokenizer,
+        "audio.sample_rate": sample_rate,
+        "image.size": image_size,
+        "filter.max_length": max_length,
+        "shards.size": shard_size,
+        "validation.device": device,
+    }
+    settings = [
+        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in shortcuts.items() if value is not None
+    ]
+    options: dict[str, Any] = {
+        "allow": allow or [],
+        "dry_run": dry_run,
+        "remix": remix,
+        "workers": workers,
+        "dask": dask,
+    }
+    with progress():
+        run = _directly if no_prefect else _through_prefect
+        summary = run(recipe_or_source if is_recipe else None, [*settings, *(overrides or ())], options)
+    report(summary, as_json, build_lines(summary))
+
+
+def _directly(recipe: str | None, overrides: list[str], options: dict[str, Any]) -> dict[str, Any]:
+    from shardwright.refresh.build import build
+
+    return build(recipe, overrides=overrides, **options)
+
+
+def _through_prefect(recipe: str | None, overrides: list[str], options: dict[str, Any]) -> dict[str, Any]:
+    from shardwright import urls
+    from shardwright.cli.server import check_before_prefect, prefect_api
+
+    check_before_prefect(recipe, overrides)
+    with prefect_api(quiet=True) as wait_for_server:
+        from shardwright.flows import refresh_dataset
+
+        wait_for_server()
+        return refresh_dataset(recipe and urls.absolute(recipe), overrides, **options)

@@ -1,0 +1,90 @@
+"""shardwright validate, info and rejects"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from shardwright.cli.options import Destination, Device, Flag, Json, RecipeFile, VersionNumber, open_store
+from shardwright.cli.output import progress, report, table
+from shardwright.errors import BlockedError, DamagedError
+
+if TYPE_CHECKING:
+    from shardwright.dataset.store import Version
+
+
+def validate(
+    destination: Destination,
+    /,
+    *,
+    version: VersionNumber = None,
+    device: Device = "auto",
+    full: Flag = False,
+    recipe: RecipeFile = None,
+    as_json: Json = False,
+) -> None:
+    """Read every shard back, and run the smoke test.
+
+    Args:
+        device: Where the smoke test runs; auto takes CUDA if there is one.
+        full: Load every sample, not a seeded choice.
+    """
+    from shardwright.refresh.wording import validation_line
+    from shardwright.validation.validator import validate_version
+
+    try:
+        with progress():
+            result = validate_version(open_store(destination, recipe).version(version), device, full)
+    except DamagedError as error:
+        raise BlockedError(str(error), {"passed": False}) from None
+    line = f"Version {result['version']} {validation_line(result)}."
+    if not result["passed"]:
+        raise BlockedError("\n".join([line, *result["problems"]]), result)
+    report(result, as_json, [line])
+
+
+def info(
+    destination: Destination, /, *, version: VersionNumber = None, recipe: RecipeFile = None, as_json: Json = False
+) -> None:
+    """Say what a version holds."""
+    found = open_store(destination, recipe).version(version)
+    report(found.info.model_dump(mode="json"), as_json, _info_lines(found))
+
+
+def _info_lines(version: "Version") -> Iterator[str]:
+    from rich.filesize import decimal
+
+    from shardwright.refresh.wording import content_lines, field, validation_line, warning_lines
+
+    info, plain = version.info, version.info.model_dump(exclude={"shards"})
+    yield f"Version {info.version} of {version.store.destination}, from {info.created}"
+    yield from content_lines(plain, len(info.class_ids))
+    yield field("shards", f"{len(info.shards):,} ({decimal(sum(shard.bytes for shard in info.shards))})")
+    yield field("members", ", ".join(info.members.values()))
+    if info.tokenizer:
+        yield field("tokenizer", f"{info.tokenizer.name} ({info.tokenizer.vocab_size:,} ids)")
+    if info.validation:
+        yield field("validation", validation_line(info.validation))
+    yield field("folder", version.url())
+    yield from warning_lines(plain)
+
+
+def rejects(
+    destination: Destination,
+    /,
+    *,
+    version: VersionNumber = None,
+    reason: str | None = None,
+    recipe: RecipeFile = None,
+    as_json: Json = False,
+) -> None:
+    """List the rows that were left out, and why.
+
+    Args:
+        reason: Only those with this reason, such as too_long.
+    """
+    columns = ["source", "id", "key", "path", "split", "reason", "detail"]
+    found = open_store(destination, recipe).version(version)
+    rejected = found.ledger(columns, status="rejected", **({"reason": reason} if reason else {}))
+    rows = rejected.sort_by([(column, "ascending") for column in ("reason", "source", "id")]).to_pylist()
+    shown = ["reason", *["source"] * (len(found.info.sources) > 1), "id", "detail"]
+    cells = ([str(row[column]).removeprefix(f"{row['id']}: ") for column in shown] for row in rows)
+    report(rows, as_json, table(shown, cells) if rows else [f"No row was rejected{f' as {reason}' if reason else ''}."])

@@ -1,0 +1,50 @@
+"""shardwright serve"""
+
+import shlex
+from contextlib import suppress
+
+from shardwright import urls
+from shardwright.cli.options import Overrides
+from shardwright.cli.output import say
+from shardwright.errors import UsageError
+
+
+def serve(
+    recipe: str, /, *, cron: str = "0 3 * * *", timezone: str = "UTC", port: int = 4200, overrides: Overrides = None
+) -> None:
+    """Refresh a dataset on a schedule, and on request, until stopped.
+
+    Args:
+        recipe: The recipe's YAML file. Each run reads it anew.
+        cron: When to refresh.
+        timezone: The time zone of the schedule, such as Europe/Paris.
+        port: For the Prefect server and its UI, which are started on loopback if no server is configured.
+    """
+    from shardwright.cli.server import check_before_prefect, prefect_api
+
+    check_before_prefect(recipe, overrides or ())
+    with suppress(KeyboardInterrupt), prefect_api(quiet=False, port=port) as wait_for_server:
+        from prefect.client.schemas.schedules import CronSchedule
+        from prefect.types.entrypoint import EntrypointType
+
+        from shardwright.flows import refresh_dataset
+
+        try:
+            schedule = CronSchedule(cron=cron, timezone=timezone)
+        except ValueError:
+            raise UsageError(
+                f'"{cron}" in {timezone} is no schedule. Give five cron fields, such as "0 3 * * *", and a zone such as UTC.'
+            ) from None
+        url, name = wait_for_server(), urls.name(recipe).rpartition(".")[0] or "dataset"
+        say(f'Refreshing {recipe} at "{cron}" ({timezone}). Ctrl-C stops.')
+        say(f"Watch it at {url.removesuffix('/api')}, and start a run by hand with:")
+        print(f"  PREFECT_API_URL={url} prefect deployment run {shlex.quote(f'refresh-dataset/{name}')}", flush=True)
+        refresh_dataset.serve(
+            name,
+            schedules=[schedule],
+            parameters={"recipe": urls.absolute(recipe), "overrides": overrides or []},
+            global_limit=1,
+            pause_on_shutdown=False,
+            print_starting_message=False,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )

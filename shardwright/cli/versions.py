@@ -1,0 +1,129 @@
+"""shardwright history, diff, rollback, pin, expire and export"""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from shardwright.cli.options import Destination, Flag, Json, RecipeFile, VersionNumber, open_store
+from shardwright.cli.output import progress, report, table
+
+
+def history(destination: Destination, /, *, recipe: RecipeFile = None, as_json: Json = False) -> None:
+    """List the versions."""
+    from shardwright.refresh import versions
+
+    def cells(entry: dict[str, Any]) -> list[Any]:
+        change = (
+            f"rollback to {entry['restores']}"
+            if "restores" in entry
+            else "+{added:,} -{removed:,} ~{changed:,}".format(**entry)
+        )
+        states = [state for state in ("current", "pinned", "held") if entry[state]] if entry["live"] else ["expired"]
+        return [
+            entry["version"],
+            entry["time"],
+            f"{entry['kept']:,}",
+            f"{entry['shards']:,}",
+            change,
+            ", ".join(states),
+        ]
+
+    entries = versions.history(open_store(destination, recipe))
+    report(entries, as_json, table(["version", "time", "samples", "shards", "change", "state"], map(cells, entries)))
+
+
+def diff(
+    destination: Destination, first: int, second: int, /, *, recipe: RecipeFile = None, as_json: Json = False
+) -> None:
+    """Say which samples and settings differ between two versions.
+
+    Args:
+        first: The version to compare from.
+        second: The version to compare to.
+    """
+    from shardwright.refresh import versions
+    from shardwright.refresh.wording import field
+
+    def lines() -> Iterator[str]:
+        yield f"From version {first} to version {second}"
+        for change in ("added", "removed", "changed", "unchanged"):
+            ids = result["examples"].get(change, [])[:5]
+            more = ", ..." if result[change] > len(ids) else ""
+            yield field(change, f"{result[change]:,}" + (f": {', '.join(ids)}{more}" if ids else ""))
+        yield field("shards", f"{result['shards_shared']:,} shared")
+        yield from (field("setting", f"{key}: {old} -> {new}") for key, (old, new) in result["settings"].items())
+
+    result = versions.diff(open_store(destination, recipe), first, second)
+    report(result, as_json, lines())
+
+
+def rollback(destination: Destination, version: int, /, *, recipe: RecipeFile = None, as_json: Json = False) -> None:
+    """Publish an earlier version again, and hold the dataset there.
+
+    Args:
+        version: A live version.
+    """
+    from shardwright.refresh import versions
+
+    result = versions.rollback(open_store(destination, recipe), version)
+    lines = [
+        f"Published version {result['version']}, which is version {version} again.",
+        "The dataset is held: no build publishes until one has --allow hold.",
+    ]
+    report(result, as_json, lines)
+
+
+def pin(
+    destination: Destination, version: int, /, *, remove: Flag = False, recipe: RecipeFile = None, as_json: Json = False
+) -> None:
+    """Keep a version from expiry.
+
+    Args:
+        version: A live version.
+        remove: Take the pin away.
+    """
+    from shardwright.refresh import versions
+
+    result = versions.pin(open_store(destination, recipe), version, remove)
+    report(result, as_json, [f"Version {version} is {'not pinned' if remove else 'pinned, and will not expire'}."])
+
+
+def expire(
+    destination: Destination, /, *, keep: int, grace: str = "7d", recipe: RecipeFile = None, as_json: Json = False
+) -> None:
+    """Retire old versions, and delete the files that no remaining one needs.
+
+    Args:
+        keep: How many of the newest versions stay. Pinned ones stay too.
+        grace: Versions superseded more recently than this stay, for the jobs that still read them.
+    """
+    from shardwright.refresh import expire
+    from shardwright.refresh.wording import expiry_lines
+
+    result = expire.expire(open_store(destination, recipe), keep, grace)
+    report(result, as_json, expiry_lines(result))
+
+
+def export(
+    destination: Destination,
+    out: str,
+    /,
+    *,
+    format: Literal["voxcpm", "funasr", "fairseq", "hubert-bin", "cosmos"],
+    version: VersionNumber = None,
+    max_samples: int = 580_000,
+    recipe: RecipeFile = None,
+    as_json: Json = False,
+) -> None:
+    """Write a version in the form that a trainer's own data code reads.
+
+    Args:
+        out: A new or empty folder, as a path or URL.
+        format: The trainer's format.
+        max_samples: The length of each hubert-bin source file, in audio samples.
+    """
+    from shardwright.refresh.wording import export_lines
+    from shardwright.trainers import export
+
+    with progress():
+        result = export.export(open_store(destination, recipe, out), out, format, version, max_samples)
+    report(result, as_json, export_lines(result))

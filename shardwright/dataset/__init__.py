@@ -1,0 +1,1 @@
+"""The format on disk: shards, ledger, manifests and the log."""

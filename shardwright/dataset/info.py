@@ -1,0 +1,86 @@
+"""info.json: what a version holds."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from shardwright.dataset.tar import CHECKSUM
+
+FORMAT = 1
+
+
+class Shard(BaseModel, frozen=True):
+    name: str
+    split: str
+    samples: int
+    bytes: int
+    checksum: str
+
+
+class Split(BaseModel):
+    samples: int
+    shards: int
+    bytes: int
+    hours: float
+
+
+class SourceCounts(BaseModel):
+    layout: str
+    rows: int
+    kept: int
+    broken: int
+    columns_left_out: list[str]
+
+
+class TokenizerInfo(BaseModel):
+    name: str
+    fingerprint: str
+    vocab_size: int
+    symbols: list[str] | None = None
+    """A fairseq dictionary, by id."""
+
+
+class Changes(BaseModel):
+    """Samples, against the version before."""
+
+    added: int
+    removed: int
+    changed: int
+
+
+class Info(BaseModel):
+    format: int = FORMAT
+    version: int
+    created: str
+    kind: Literal["audio", "image"]
+    rows: int
+    kept: int
+    rejected: dict[str, int]
+    hours: float
+    splits: dict[str, Split]
+    sources: dict[str, SourceCounts]
+    changes: Changes
+    notes: dict[str, int]
+    warnings: list[str]
+    members: dict[str, str]
+    """The member's name for each thing that a sample holds."""
+    json_fields: dict[str, str]
+    classes: list[str]
+    """Names by id."""
+    class_ids: dict[str, int]
+    """Ids by label, as the sources spell it."""
+    tokenizer: TokenizerInfo | None
+    recipe: dict[str, Any]
+    libraries: dict[str, str]
+    validation: dict[str, Any] | None = None
+    checksum_algorithm: str = CHECKSUM
+    ledger: dict[str, str]
+    """The checksum of each of its files."""
+    shards: list[Shard]
+
+    def shards_of(self, split: str) -> list[Shard]:
+        return [shard for shard in self.shards if shard.split == split]
+
+    @property
+    def sample_rate(self) -> int:
+        return int(self.recipe["audio"]["sample_rate"])

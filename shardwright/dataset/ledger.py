@@ -1,0 +1,82 @@
+"""The ledger: every row of a version and what became of it. A receipt is the part of it that one shard settles."""
+
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(slots=True)
+class LedgerRow:
+    id: str
+    key: str
+    source: str
+    path: str
+    split: str
+    status: str = "kept"
+    reason: str | None = None
+    detail: str | None = None
+    speaker: str | None = None
+    label: int | None = None
+    dataset_id: int | None = None
+    # What the row was made from. A row that was rejected without a look at its media has no fingerprints.
+    files: str | None = None
+    stamp: str | None = None
+    source_bytes: int | None = None
+    media_fingerprint: str | None = None
+    labels_fingerprint: str | None = None
+    # What decoding and tokenizing found.
+    media_hash: str | None = None
+    text_hash: str | None = None
+    length: int | None = None
+    num_tokens: int | None = None
+    unknown_tokens: int | None = None
+    num_samples: int | None = None
+    ref_num_samples: int | None = None
+    width: int | None = None
+    height: int | None = None
+    source_width: int | None = None
+    source_height: int | None = None
+    source_sample_rate: int | None = None
+    source_channels: int | None = None
+    notes: str | None = None
+    # Where the sample is.
+    shard: str | None = None
+    offset: int | None = None
+    size: int | None = None
+    checksum: str | None = None
+
+    def reject(self, reason: str, detail: str) -> None:
+        self.status, self.reason, self.detail = "rejected", reason, detail
+        self.shard = self.offset = self.size = self.checksum = None
+
+
+COLUMNS = tuple(LedgerRow.__slots__)
+# The columns that depend on the media alone, and so outlive a change of text or tokenizer.
+MEASURES = (
+    "media_hash", "num_samples", "ref_num_samples", "width", "height", "source_width", "source_height",
+    "source_sample_rate", "source_channels", "notes",
+)  # fmt: skip
+
+
+def schema_of(record: type) -> "pa.Schema":
+    """The Arrow schema of a dataclass's plain fields."""
+    import pyarrow as pa
+
+    types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+    plain = {name: (*typing.get_args(hint), hint)[0] for name, hint in typing.get_type_hints(record).items()}
+    return pa.schema([(name, types[hint]) for name, hint in plain.items() if hint in types])
+
+
+def to_table(records: Sequence[Any], schema: "pa.Schema") -> "pa.Table":
+    from operator import attrgetter
+
+    import pyarrow as pa
+
+    return pa.table(
+        [pa.array(map(attrgetter(field.name), records), field.type, size=len(records)) for field in schema],
+        schema=schema,
+    )

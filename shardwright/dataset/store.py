@@ -1,0 +1,142 @@
+"""A destination, and the versions in it."""
+
+import io
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from shardwright import urls
+from shardwright.dataset import tar
+from shardwright.dataset.info import Info
+from shardwright.dataset.log import Entry, Log
+from shardwright.dataset.manifests import OWN_FILES, manifests
+from shardwright.errors import DamagedError, StorageError, UsageError
+from shardwright.storage import File, Storage
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+SHARD = re.compile(r"([0-9a-f]{16})\.tar(\.idx)?")
+RECEIPT = re.compile(r"([0-9a-f]{16})\.parquet")
+FOLDER = re.compile(r"\d{6,}-[0-9a-f]{12}")
+
+
+class Store:
+    def __init__(self, storage: Storage, destination: str) -> None:
+        self.storage, self.destination = storage, urls.absolute(destination)
+        self.log = Log(storage, self.destination)
+
+    def url(self, *path: str) -> str:
+        return urls.join(self.destination, *path)
+
+    def receipt_url(self, shard: str) -> str:
+        return self.url("receipts", shard.replace(".tar", ".parquet"))
+
+    def shard_sizes(self) -> dict[str, int]:
+        return {file.name: file.size for file in self.storage.ls(self.url("shards"))}
+
+    def state(self) -> Entry:
+        """The newest entry of a dataset that must exist."""
+        entry = self.log.newest()
+        if not entry.version:
+            inside = re.fullmatch(r"(.*)/versions/[^/]+", self.destination)
+            remedy = f"Give the dataset's own folder, {inside[1]}." if inside else "Check the path, or build it first."
+            raise UsageError(f"{self.destination} holds no published dataset. {remedy}")
+        return entry
+
+    def version(self, number: int | None = None, entry: Entry | None = None) -> "Version":
+        """A live version, by default the current one."""
+        entry = entry or self.state()
+        number = entry.version if number is None else number
+        self.check_live(number, entry)
+        return self.folder(entry.live[number].folder)
+
+    def check_live(self, number: int, entry: Entry) -> None:
+        if number not in entry.live:
+            fate = "has expired" if 0 < number < entry.version else "does not exist"
+            live = ", ".join(map(str, sorted(entry.live)))
+            raise UsageError(f"Version {number} of {self.destination} {fate}. The live versions are {live}.")
+
+    def folder(self, folder: str) -> "Version":
+        """The version in a folder, published or not."""
+        url = self.url("versions", folder, "info.json")
+        try:
+            return Version(self, folder, Info.model_validate_json(self.storage.read(url)))
+        except (FileNotFoundError, ValidationError):
+            raise DamagedError(
+                f"{url} is missing or damaged. Restore it from a copy, or use another version."
+            ) from None
+
+    def new_folder(self, version: int) -> str:
+        """One for each attempt, so that racing runs never share one."""
+        return f"{version:06d}-{uuid.uuid4().hex[:12]}"
+
+    def files_in(self, folder: str) -> Iterator[File]:
+        """Everything in a version's folder, named by its path there."""
+        for path, files in self.storage.walk(self.url("versions", folder)):
+            yield from (file._replace(name=f"{path}/{file.name}".lstrip("/")) for file in files)
+
+    def update_latest(self) -> None:
+        """Make versions/latest/ a copy of the current version, again if that changes meanwhile."""
+        entry = self.log.newest()
+        while entry.version:
+            copied = entry.folder
+            try:
+                self._copy_to_latest(copied)
+            except (FileNotFoundError, StorageError):
+                if self.log.newest().number == entry.number:  # otherwise an expiry took the files away
+                    raise
+                copied = ""
+            entry = self.log.newest()
+            if entry.folder == copied:
+                return
+
+    def _copy_to_latest(self, folder: str) -> None:
+        names = [f.name for f in self.files_in(folder) if OWN_FILES.fullmatch(f.name) and "ledger/" not in f.name]
+        for name in names:
+            self.storage.write(self.url("versions/latest", name), self.storage.read(self.url("versions", folder, name)))
+        for file in list(self.files_in("latest")):
+            if OWN_FILES.fullmatch(file.name) and file.name not in names:
+                self.storage.delete(self.url("versions/latest", file.name))
+
+
+@dataclass(frozen=True)
+class Version:
+    store: Store
+    folder: str
+    info: Info
+
+    def url(self, *path: str) -> str:
+        return self.store.url("versions", self.folder, *path)
+
+    def write_manifests(self) -> None:
+        for name, content in manifests(self.info, self.store.destination).items():
+            self.store.storage.write(self.url(name), content)
+        self.write_info()
+
+    def write_info(self) -> None:
+        self.store.storage.write(self.url("info.json"), self.info.model_dump_json(indent=1).encode())
+
+    def ledger_files(self) -> Iterator[tuple[str, bytes]]:
+        """The name and the checked content of each file of the ledger."""
+        for name, expected in self.info.ledger.items():
+            content = b""
+            with suppress(FileNotFoundError):
+                content = self.store.storage.read(self.url("ledger", name))
+            if tar.checksum(content) != expected:
+                raise DamagedError(f"{self.url('ledger', name)} is missing or damaged. Restore it from a copy.")
+            yield name, content
+
+    def ledger(self, columns: Sequence[str] | None = None, **equal: str) -> "pa.Table":
+        """The ledger's rows that have the given values, such as status="kept"."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        filters = [(column, "=", value) for column, value in equal.items()] or None
+        parts = [pq.read_table(io.BytesIO(data), columns=columns, filters=filters) for _, data in self.ledger_files()]
+        return pa.concat_tables(parts)

@@ -1,0 +1,74 @@
+"""Samples as USTAR bytes. A sample's bytes don't depend on its place, so shards are rewritten by copying."""
+
+import tarfile
+from collections.abc import Iterator, Mapping
+from typing import IO, NamedTuple
+
+import xxhash
+
+BLOCK = tarfile.BLOCKSIZE
+END = bytes(2 * BLOCK)
+CHECKSUM = "xxh3_64"
+
+
+class Scan(NamedTuple):
+    size: int
+    checksum: str
+    samples: int
+
+
+def checksum(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def content_hash(data: bytes) -> str:
+    """Twice as long as a checksum, since every sample's is compared with every other's."""
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def pack(key: str, members: Mapping[str, bytes]) -> bytes:
+    pieces = []
+    for name, data in members.items():
+        header = tarfile.TarInfo(f"{key}.{name}")  # its time and owner are 0
+        header.size = len(data)
+        pieces += [header.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % BLOCK)]
+    return b"".join(pieces)
+
+
+def unpack(sample: bytes | memoryview) -> dict[str, bytes]:
+    """The members of one sample that `pack` made and whose checksum holds, in order."""
+    members, position = {}, 0
+    while position < len(sample):
+        name, size = _header(bytes(sample[position : position + BLOCK]))
+        position += BLOCK
+        members[name.partition(b".")[2].decode()] = bytes(sample[position : position + size])
+        position += size + -size % BLOCK
+    return members
+
+
+def scan(shard: IO[bytes]) -> Scan:
+    """Read a whole shard, whatever state it is in."""
+    digest, size, keys = xxhash.xxh3_64(), 0, set()
+    for key, data in _pieces(shard):
+        digest.update(data)
+        size += len(data)
+        keys.add(key)
+    return Scan(size, digest.hexdigest(), len(keys - {b""}))
+
+
+def _pieces(shard: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    while header := shard.read(BLOCK):
+        try:
+            name, size = _header(header)
+        except ValueError:  # the end of the archive, or damage, which the checksum will show
+            name, size = b"", 1 << 20
+        yield name.partition(b".")[0], header
+        left = size + -size % BLOCK
+        while left > 0 and (data := shard.read(min(left, 1 << 20))):
+            left -= len(data)
+            yield b"", data
+
+
+def _header(block: bytes) -> tuple[bytes, int]:
+    # tarfile parses all twelve fields, which costs more than decoding a small image.
+    return block[:100].rstrip(b"\0"), int(block[124:135], 8)

@@ -1,0 +1,54 @@
+"""What can go wrong. A bad row costs that row, these errors end a command with a message, and the rest are bugs."""
+
+from typing import Any, NamedTuple
+
+
+class ShardwrightError(Exception):
+    """A failure whose message says what happened, where, and what to do."""
+
+    exit_code = 1
+
+
+class UsageError(ShardwrightError, ValueError):
+    """A wrong call, recipe or source."""
+
+    exit_code = 2
+
+
+class StorageError(ShardwrightError):
+    """Storage failed or refused. This is never recorded against a row."""
+
+
+class DeniedError(StorageError):
+    """Storage refused the credentials."""
+
+
+class DamagedError(ShardwrightError):
+    """A stored file is missing or is not what was written."""
+
+
+class BlockedError(ShardwrightError):
+    """A gate or the validation stopped a version."""
+
+    def __init__(self, message: str, summary: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.summary = summary or {}
+
+
+class Rejection(NamedTuple):
+    """Why a row is left out. The detail never quotes the row's text, which must be erasable."""
+
+    reason: str
+    detail: str
+
+
+class BadRowError(Exception):
+    """Carries a rejection out of a parser or a codec to the one place that records it."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.rejection = Rejection(reason, detail)
+
+
+# Reasons that mean that the source is damaged, as against filtered by the recipe.
+BROKEN = ("missing", "unreadable", "truncated", "empty", "bad_row", "crashed", "timeout")

@@ -1,0 +1,1 @@
+"""From a published version to batches on a device."""

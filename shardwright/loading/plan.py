@@ -1,0 +1,164 @@
+"""An epoch's batches for every rank, as a pure function of lengths and settings. Ranks never have to talk."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from shardwright.errors import UsageError
+from shardwright.loading.order import Indices
+
+_WINDOW_BATCHES = 100
+_WINDOW_BYTES = 512 << 20
+_MIN_WINDOW_BATCHES = 8
+_JITTER = 0.1
+
+
+class Batching(NamedTuple):
+    batch_size: int | None
+    max_tokens: int | None
+    shuffle: bool
+    drop_last: bool
+
+
+class Plan(NamedTuple):
+    """Step s of rank r is `order[bounds[s, r, 0] : bounds[s, r, 1]]`, as positions in the epoch's order."""
+
+    order: Indices
+    bounds: Indices
+    windows: Indices
+    """The first step of each window, and then the number of steps. A rank reads a window's samples together."""
+    dropped: int
+
+    @property
+    def steps(self) -> int:
+        return len(self.bounds)
+
+    def batch(self, step: int, rank: int) -> Indices:
+        return self.order[slice(*self.bounds[step, rank])]
+
+    def remaining(self, steps: int, total: int) -> Indices:
+        """The positions that no rank has had after so many steps."""
+        left = np.ones(total, bool)
+        for start, stop in self.bounds[:steps].reshape(-1, 2).tolist():
+            left[self.order[start:stop]] = False
+        return np.flatnonzero(left)
+
+
+Span = tuple[int, int]
+
+
+def plan_epoch(lengths: Indices, total_bytes: int, batching: Batching, world: int, seed: Sequence[int]) -> Plan:
+    """`lengths` are in the epoch's order."""
+    total = len(lengths)
+    if 0 < total < world:
+        raise UsageError(
+            f"There are {total} samples for {world} ranks, and a rank with none would hang the job. Use fewer ranks."
+        )
+    random = np.random.default_rng(seed) if batching.shuffle else None
+    used = (
+        total - total % (batching.batch_size * world)
+        if batching.drop_last and batching.batch_size and not batching.max_tokens
+        else total
+    )
+    order = np.arange(used, dtype=np.int32 if total < 2**31 else np.int64)
+    edges = _windows(lengths[:used], total_bytes, batching, world) if used else [0]
+    rounds = []
+    for first in range(0, len(edges) - 1, world):
+        jitter = len(edges) == 2  # one window would give the same batches in every epoch
+        ranks = [
+            _cut(order, window, lengths, batching, random, jitter)
+            for window in pairwise(edges[first : first + world + 1])
+        ]
+        steps = max(map(len, ranks))
+        if any(sum(stop - start for start, stop in spans) < steps for spans in ranks):
+            return _pooled(lengths, batching, world, random)
+        bounds = np.array([halve(spans, steps) for spans in ranks]).transpose(1, 0, 2)
+        # One permutation for all ranks, whose batches go from long to short alike, so that a step costs each the same.
+        rounds.append(bounds[random.permutation(steps)] if random and batching.max_tokens else bounds)
+    starts = np.cumsum([0, *map(len, rounds)])
+    return Plan(order, np.concatenate([np.empty((0, world, 2), np.int64), *rounds]), starts, total - used)
+
+
+def halve(spans: list[Span], count: int) -> list[Span]:
+    """Split the fullest batches until there are `count`."""
+    if len(spans) == count:
+        return spans
+    heap = [(start - stop, start) for start, stop in spans]
+    heapq.heapify(heap)
+    while len(heap) < count:
+        size, start = heapq.heappop(heap)
+        heapq.heappush(heap, (size // 2, start))
+        heapq.heappush(heap, (size - size // 2, start - size // 2))
+    return sorted((start, start - size) for size, start in heap)
+
+
+def _windows(lengths: Indices, total_bytes: int, batching: Batching, world: int) -> list[int]:
+    """Their edges: a multiple of `world` windows, each of about a hundred batches."""
+    total, size = len(lengths), batching.batch_size
+    batches = max(int(lengths.sum()) / batching.max_tokens if batching.max_tokens else 0, total / size if size else 0)
+    count = max(batches / _WINDOW_BATCHES, min(total_bytes / _WINDOW_BYTES, batches / _MIN_WINDOW_BATCHES))
+    rounds = max(round(count / world), 1)
+    if size and not batching.max_tokens:  # all batches are full but the last few
+        per_window = total // (rounds * world * size) * size
+        last = (rounds - 1) * world * per_window
+        return [*range(0, last, per_window or 1), *(last + (total - last) * rank // world for rank in range(world + 1))]
+    # With a cap on the count as well, a sample costs at least its share of a full batch.
+    mass = np.cumsum(np.maximum(lengths, (batching.max_tokens or 0) // size if size else 1), dtype=np.int64)
+    inner = np.searchsorted(mass, np.arange(1, rounds * world) * (mass[-1] / (rounds * world)), side="right")
+    return [0, *inner.tolist(), total]
+
+
+def _cut(
+    order: Indices, window: Span, lengths: Indices, batching: Batching, random: np.random.Generator | None, jitter: bool
+) -> list[Span]:
+    """Arrange a window of `order` in place, and cut it into batches."""
+    start, stop = window
+    positions = order[start:stop]
+    if random:
+        random.shuffle(positions)
+    if not batching.max_tokens:
+        size = batching.batch_size or 1
+        return [(at, min(at + size, stop)) for at in range(start, stop, size)]
+    own = lengths[positions]
+    ranking = np.argsort(
+        -own * (random.uniform(1 - _JITTER, 1 + _JITTER, len(own)) if random and jitter else 1), kind="stable"
+    )
+    positions[:] = positions[ranking]
+    longest_ahead = np.maximum.accumulate(own[ranking][::-1])[::-1]
+    return list(_by_budget(longest_ahead, start, batching.max_tokens, batching.batch_size or len(own)))
+
+
+def _by_budget(longest_ahead: Indices, start: int, budget: int, most: int) -> Iterator[Span]:
+    at, total = 0, len(longest_ahead)
+    while at < total:
+        stop = min(at + min(budget // max(int(longest_ahead[at]), 1), most), total)
+        yield start + at, start + stop
+        at = stop
+
+
+def _pooled(lengths: Indices, batching: Batching, world: int, random: np.random.Generator | None) -> Plan:
+    """Where a window has fewer samples than its round has steps: the fewest batches of the whole epoch, dealt in turn."""
+    total = len(lengths)
+    order = np.arange(total)
+    spans = _cut(order, (0, total), lengths, batching, random, jitter=False)
+    steps = -(-len(spans) // world)
+    if steps * world > total:
+        if not batching.drop_last:
+            raise UsageError(
+                f"{total} samples make {len(spans)} batches, which cannot be shared equally among {world} ranks. "
+                "Allow larger batches, or pass drop_last=True to leave a few samples out."
+            )
+        steps -= 1
+        kept = np.sort(random.permutation(len(spans))[: steps * world]) if random else range(steps * world)
+        spans = [spans[index] for index in kept]
+    bounds = np.array(halve(spans, steps * world), np.int64).reshape(steps, world, 2)
+    dropped = total - int((bounds[..., 1] - bounds[..., 0]).sum())
+    return Plan(
+        order,
+        random.permutation(bounds) if random else bounds,
+        np.array([*range(0, steps, _WINDOW_BATCHES), steps]),
+        dropped,
+    )

@@ -1,0 +1,107 @@
+"""Worker processes that fail alone and never outlive their parent."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import threading
+import types
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from importlib import import_module
+from multiprocessing.context import SpawnContext, SpawnProcess
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import pebble
+
+T = TypeVar("T")
+_starting = threading.Lock()
+
+
+class _Process(SpawnProcess):
+    def start(self) -> None:
+        # Spawn would run the caller's script again in each worker, with all its imports, guarded or not.
+        with _starting:
+            main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main
+
+
+class _Context(SpawnContext):
+    Process = _Process
+
+
+class Pool:
+    def __init__(self, size: int, preload: str, scratch: Path) -> None:
+        """Start `size` workers now, so that they import the module `preload` while the caller does something else."""
+        self.size = size
+        self._arguments = (preload, scratch)
+        self._lock = threading.Lock()
+        self._open: set[Future[Any]] = set()
+        self._closed = False
+        self._pool = self._start()
+
+    def submit(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> Future[T]:
+        with self._lock:
+            if self._closed:
+                raise CancelledError
+            if not self._pool.active:  # pebble gives up when an idle worker is killed
+                self._pool.join()
+                self._pool = self._start()
+            future = self._pool.schedule(function, arguments, timeout=timeout)
+            self._open.add(future)
+        future.add_done_callback(self._open.discard)
+        return future
+
+    def close(self) -> None:
+        """End the workers at once, and wake whoever waits for them."""
+        with self._lock:
+            self._closed = True
+        for future in list(self._open):
+            future.cancel()
+        self._pool.stop()
+        self._pool.join()
+
+    def _start(self) -> pebble.ProcessPool:
+        multiprocessing.current_process().daemon = False  # a Dask worker is a daemon, which may have no children
+        pool = pebble.ProcessPool(
+            self.size, initializer=_prepare, initargs=self._arguments, context=cast(Any, _Context())
+        )
+        pool.schedule(os.getpid)  # pebble starts its workers with the first task
+        return pool
+
+
+def exit_with_parent(scratch: Path | None = None) -> None:
+    """End this process when its parent is gone, even by SIGKILL, and tidy up what that could not."""
+    parent = multiprocessing.parent_process()
+
+    def watch() -> None:
+        if parent is not None:
+            parent.join()
+            if scratch is not None:
+                shutil.rmtree(scratch, ignore_errors=True)
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its affinity and a container's quota."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+def _prepare(preload: str, scratch: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a handler in Python would wait for a stuck codec
+    os.dup2(2, 1)  # the parent's stdout may hold JSON alone
+    # There is a worker on each core already.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    multiprocessing.current_process().daemon = False  # the smoke test starts workers of its own
+    exit_with_parent(scratch)
+    import_module(preload)

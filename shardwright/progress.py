@@ -1,0 +1,14 @@
+"""The library reports through one logger; the command line and the flows decide how that looks."""
+
+import logging
+
+log = logging.getLogger("shardwright")
+
+
+def advance(what: str, done: int, total: int) -> None:
+    """Report how far a long step has come. A handler that draws bars finds the numbers in `record.progress`."""
+    log.debug("%s: %d of %d", what, done, total, extra={"progress": (what, done, total)})
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,285 @@
+"""Every key of a recipe, with its default and its meaning."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pytimeparse2
+import webencodings
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
+
+Kind = Literal["audio", "image"]
+Device = Literal["auto", "cpu", "cuda"]
+# What a manifest's column can mean.
+Role = Literal[
+    "audio", "image", "text", "label", "id", "speaker", "split", "duration", "offset", "end", "channel",
+    "dataset_id", "is_prompt", "ref_audio", "ref_duration", "mask",
+]  # fmt: skip
+
+
+def parse_seconds(value: Any) -> float:
+    seconds = pytimeparse2.parse(value) if isinstance(value, str | int | float) else None
+    if not isinstance(seconds, int | float) or seconds < 0:
+        raise ValueError("expected a time such as 90s, 10m or 7d")
+    return float(seconds)
+
+
+def split_name(name: str) -> str:
+    """Hugging Face allows only letters, digits and _ in a split's name."""
+    return re.sub(r"[^a-z0-9_]", "_", name.strip().lower())
+
+
+def column_name(name: str) -> str:
+    """Headers match in any letter case and padding."""
+    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().lower())
+
+
+def _known_encoding(label: str) -> str:
+    for spelling in (label, label.replace("-", ""), label.removesuffix("-sig")):
+        if webencodings.lookup(spelling):
+            return spelling
+    raise ValueError("unknown encoding; try utf-8, utf-16, cp1252, gbk or shift_jis")
+
+
+def _as_list(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) or value is None else [value]
+    return values and [str(item).lower() if isinstance(item, bool) else item for item in values]
+
+
+Seconds = Annotated[float, BeforeValidator(parse_seconds)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Count = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Size = Annotated[ByteSize, Field(ge=1024)]
+MemberName = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,30}(\.[a-z0-9_]{1,30})?$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_default=True,
+        hide_input_in_errors=True,
+    )
+
+
+class Source(Section):
+    path: str = Field(min_length=1)
+    """A folder, manifest or archive: a local path or an fsspec URL. Only `*` is a pattern."""
+    name: str = Field("main", pattern=r"^[\w.-]+$")
+    """Part of each sample's key. All sources but one need a name."""
+    layout: str | None = None
+    """The layout's name, where it is not recognised."""
+    root: str | None = None
+    """The folder that a manifest's relative paths start from, if not its own."""
+    columns: dict[Role, str] = {}
+    """The manifest's names for columns that are not recognised, such as `{audio: wav, text: words}`."""
+    keep: Names = ()
+    """Other columns to store, in the `extra` of each sample's JSON."""
+    split: Annotated[str, Field(min_length=1), AfterValidator(split_name)] | None = None
+    """The split of all its rows."""
+    dataset_id: int = Field(0, ge=0, lt=2**31)
+    """For rows that have none of their own."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    """Of its text files. A byte order mark overrides it."""
+    immutable: bool = False
+    """A promise that its files never change, so that known files are not checked again."""
+    allow_paths: Names = ()
+    """Folders or URL prefixes, on the local disk or another host, that a remote manifest may point into."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class Audio(Section):
+    sample_rate: int = Field(16000, ge=1000, le=384000)
+    """Clips are mixed to mono and resampled to this rate."""
+    codec: Literal["flac", "wav"] = "flac"
+    """How clips are stored."""
+
+
+class Image(Section):
+    size: Annotated[int, Field(gt=0, le=8192)] | None = None
+    """The shorter side, in pixels. Without it, images keep their size."""
+    crop: Literal["none", "center"] = "none"
+    """`center` keeps the middle square."""
+    codec: Literal["jpg", "png"] = "jpg"
+    """How images are stored."""
+    quality: int = Field(90, ge=1, le=100)
+    """Of the JPEGs that are encoded anew."""
+    background: Annotated[str, Field(pattern=r"^(white|black|gray|#[0-9a-fA-F]{6})$")] = "white"
+    """What shows through transparent pixels: `white`, `black`, `gray` or `"#rrggbb"`."""
+
+
+class Text(Section):
+    tokenizer: str = Field("bytes", min_length=1)
+    """`bytes`, a Hugging Face name, folder or tokenizer.json, or a fairseq dictionary (.txt)."""
+    split_chinese: bool = False
+    """Replace each token of two or more Chinese characters by its characters, as VoxCPM does."""
+    allow_missing: bool = False
+    """Keep rows without text, with an empty one."""
+    unicode: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
+    """Normalise to this Unicode form."""
+    case: Literal["lower", "upper"] | None = None
+    """Change the letter case."""
+    collapse_whitespace: bool = False
+    """Trim, and turn each run of white space into one space."""
+
+
+class Length(Section):
+    model: Literal["voxcpm", "funasr", "samples", "patches"] | None = None
+    """By default `voxcpm` for audio and `patches` for images."""
+    frames_per_second: float = Field(25, gt=0)
+    """Of the `voxcpm` audio encoder."""
+    patch_size: Count | None = None
+    """Frames in a `voxcpm` patch (1 by default), or the side of an image patch (16)."""
+
+
+class ColumnFilter(Section):
+    include: Names | None = None
+    """Keep only rows with one of these values."""
+    exclude: Names = ()
+    """Leave out rows with one of these values."""
+    min: float | None = None
+    """The lowest number to keep."""
+    max: float | None = None
+    """The highest number to keep."""
+
+
+class Filter(Section):
+    min_length: Annotated[int, Field(ge=0)] | None = None
+    """In the length model's units; shorter rows are `too_short`."""
+    max_length: Count | None = None
+    """In the length model's units; longer rows are `too_long`."""
+    min_duration: Amount | None = None
+    """In seconds; shorter clips are `too_short`."""
+    max_duration: Amount | None = None
+    """In seconds; longer clips are `too_long`."""
+    min_side: Count | None = None
+    """In pixels, before resizing; smaller images are `too_small`."""
+    max_tokens_per_second: Amount | None = None
+    """Clips with more text than this are `too_fast`."""
+    columns: dict[str, ColumnFilter] = {}
+    """Conditions on a manifest's columns, judged before any fetch; rows that fail are `excluded`."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for low, high in (("min_length", "max_length"), ("min_duration", "max_duration")):
+            if getattr(self, high) is not None and (getattr(self, low) or 0) > getattr(self, high):
+                raise ValueError(f"{low} is above {high}, so no row could pass")
+        return self
+
+
+class Splits(Section):
+    """Any other key names a split, with the fraction of `train` that it takes: `validation: 0.01`."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Fraction]
+
+    by: str = "file"
+    """Rows with the same value in this column stay in one split."""
+    salt: str = ""
+    """Change it to draw the splits anew."""
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        named = {split_name(name): share for name, share in self.__pydantic_extra__.items()}
+        return {name: share for name, share in sorted(named.items()) if name != "train"}
+
+    @model_validator(mode="after")
+    def _within_one(self) -> Self:
+        if sum(self.__pydantic_extra__.values()) > 1 + 1e-9:
+            raise ValueError("the fractions add up to more than 1")
+        return self
+
+
+class Shards(Section):
+    size: Size = Field("256MB")  # type: ignore[assignment]
+    """No shard is larger, unless one sample is."""
+    max_samples: Count = 10000
+    """No shard holds more."""
+
+
+class Members(Section):
+    audio: MemberName | None = None
+    """In place of `flac` or `wav`."""
+    image: MemberName | None = None
+    """In place of `jpg` or `png`."""
+    text: MemberName = "txt"
+    """The text's member."""
+    tokens: MemberName = "npy"
+    """The token ids' member."""
+    label: MemberName = "cls"
+    """The class id's member."""
+
+
+class Limits(Section):
+    file_size: Size = Field("2GB")  # type: ignore[assignment]
+    """Of one media file, or one member of an archive."""
+    seconds: Seconds = Field("4h")  # type: ignore[assignment]
+    """Of decoded audio."""
+    pixels: int = Field(170_000_000, gt=0, le=178_000_000)
+    """Of one image. Stock Pillow refuses more than 178 million."""
+    line: Size = Field("4MB")  # type: ignore[assignment]
+    """Of a manifest's line, or a text file beside a medium."""
+    expansion: Count = 200
+    """How many times its own size a compressed archive or manifest may unpack to, beyond the first 64 MB."""
+    decode_time: Annotated[Seconds, Field(gt=0)] = Field("5m")  # type: ignore[assignment]
+    """A row that keeps a worker busy for longer is a `timeout`."""
+
+
+class Gates(Section):
+    max_broken: Fraction = 0.05
+    """The share of a source's rows that may be broken. Up to 10 rows always pass."""
+    max_shrink: Fraction = 0.05
+    """The share of its samples that a source or split may lose. Up to 10 pass, unless they are all."""
+
+
+class Validation(Section):
+    device: Device = "auto"
+    """Where the smoke test runs. `auto` takes CUDA if there is one."""
+    timeout: Annotated[Seconds, Field(gt=0)] = Field("10m")  # type: ignore[assignment]
+    """For the smoke test, or for the deployment's whole run."""
+    deployment: str | None = None
+    """A Prefect deployment of `validate_dataset` to run and wait for, such as `validate-dataset/gpu`."""
+
+
+class Recipe(Section):
+    destination: str = Field(min_length=1)
+    """Where the dataset lives: a local path or an fsspec URL."""
+    sources: Annotated[tuple[Source, ...], Field(min_length=1)]
+    """What the dataset is made from."""
+    storage_options: dict[str, dict[str, Any]] = Field({}, exclude=True, repr=False)
+    """fsspec's options, by URL prefix. They are never recorded, logged or fingerprinted."""
+    kind: Kind | None = None
+    """`audio` or `image`, where the sources hold both."""
+    audio: Audio = Audio()
+    image: Image = Image()
+    classes: str | tuple[str, ...] | None = None
+    """The class names in the order of their ids: a list, or a file with one a line."""
+    text: Text = Text()
+    length: Length = Length()
+    filter: Filter = Filter()
+    splits: Splits = Splits()
+    shards: Shards = Shards()
+    members: Members = Members()
+    dedup: bool = False
+    """Keep only one of the samples that have equal media and equal text and label."""
+    limits: Limits = Limits()
+    gates: Gates = Gates()
+    validation: Validation = Validation()
+
+    @model_validator(mode="after")
+    def _distinct_sources(self) -> Self:
+        names = [source.name for source in self.sources]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise ValueError(
+                    f'two sources are called "{name}"; set sources.{index}.name, since keys are made from it'
+                )
+        return self

@@ -1,0 +1,1 @@
+"""Making a destination agree with its recipe, and keeping its versions."""

@@ -1,0 +1,66 @@
+"""A run's tables. DuckDB keeps them in a scratch file, so that memory does not grow with the rows."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+_MEMORY = "512MB"
+
+
+class Database:
+    def __init__(self, scratch: Path) -> None:
+        settings = {
+            "memory_limit": _MEMORY,
+            "threads": 2,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+        }
+        # A database in memory spills to its temporary folder, and has no log to keep.
+        self._connection = duckdb.connect(config={**settings, "temp_directory": str(scratch / "tables")})
+        self._connection.execute("SET enable_progress_bar = false")
+        # The fields of a fingerprint, joined so that none can be taken for another.
+        self.run("CREATE MACRO digest(fields) AS md5(array_to_string([coalesce(f, '') FOR f IN fields], chr(31)))")
+
+    def run(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        """Each call has a cursor of its own, so any thread may make it."""
+        with self._connection.cursor() as cursor:
+            return cursor.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, **parameters: Any) -> Any:
+        return self.run(sql, **parameters)[0][0]
+
+    def batches(self, sql: str, **parameters: Any) -> Iterator[list[tuple[Any, ...]]]:
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql, parameters)
+            while batch := cursor.fetchmany(10_000):
+                yield batch
+
+    def arrays(self, sql: str, **parameters: Any) -> dict[str, Any]:
+        with self._connection.cursor() as cursor:
+            return dict(cursor.execute(sql, parameters).fetchnumpy())
+
+    def create(self, table: str, content: pa.Table) -> None:
+        self._with(content, f"CREATE OR REPLACE TABLE {table} AS FROM incoming")
+
+    def insert(self, table: str, content: pa.Table, extra: str = "") -> None:
+        """`extra` selects further columns."""
+        self._with(content, f"INSERT INTO {table} BY NAME SELECT *{extra and ', ' + extra} FROM incoming")
+
+    def insert_tuples(self, table: str, schema: pa.Schema, tuples: Sequence[Sequence[Any]]) -> None:
+        if tuples:
+            self.insert(table, pa.table(list(zip(*tuples, strict=True)), schema=schema))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _with(self, content: pa.Table, sql: str) -> None:
+        with self._connection.cursor() as cursor:
+            cursor.register("incoming", content).execute(sql)
+
+
+def literal(text: object) -> str:
+    """For the few statements that take no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"

@@ -1,0 +1,116 @@
+"""Where units run: on this machine's cores, or on a Dask cluster."""
+
+import pickle
+import tempfile
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from shardwright.errors import ShardwrightError, UsageError
+from shardwright.processes import Pool
+from shardwright.refresh.scratch import explained_disk_faults
+from shardwright.refresh.unit import UnitResult, Workshop, build_unit
+from shardwright.refresh.work import Job, Work
+
+_WORKER = "shardwright.refresh.chunk"
+
+
+class Engine(Protocol):
+    slots: int
+    """How many units to have under way."""
+
+    def start(self, job: Job) -> None: ...
+
+    def build(self, works: Sequence[Work], on_rows: Callable[[int], None]) -> UnitResult: ...
+
+    def close(self) -> None: ...
+
+
+class LocalEngine:
+    def __init__(self, workers: int, scratch: Path) -> None:
+        self._pool, self._scratch = Pool(workers, _WORKER, scratch), scratch
+        self._waiting: set[Future[UnitResult]] = set()
+        self.slots = workers + 1  # so that no worker rests while a shard is uploaded
+
+    def start(self, job: Job) -> None:
+        self._job, self.shop = job, Workshop(self._pool, self._scratch, self._scratch / f"{uuid.uuid4().hex}.blueprint")
+        self.shop.blueprint_file.write_bytes(pickle.dumps(job.blueprint))
+
+    def build(self, works: Sequence[Work], on_rows: Callable[[int], None]) -> UnitResult:
+        """In a thread that `close` can abandon, since an upload cannot be interrupted."""
+        result: Future[UnitResult] = Future()
+        job, shop = self._job, self.shop
+
+        def run() -> None:
+            with suppress(Exception):  # cancelled meanwhile
+                try:
+                    with explained_disk_faults():
+                        result.set_result(build_unit(job, works, shop, on_rows))
+                except BaseException as error:
+                    result.set_exception(error)
+
+        self._waiting.add(result)
+        result.add_done_callback(self._waiting.discard)
+        threading.Thread(target=run, daemon=True).start()
+        return result.result()
+
+    def close(self) -> None:
+        self._pool.close()
+        for result in list(self._waiting):
+            result.cancel()
+
+
+class DaskEngine:
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise UsageError(
+                "--dask needs the dask extra. Install shardwright[dask] here and on the cluster."
+            ) from None
+        try:
+            self._client = distributed.Client(address, timeout=20, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ShardwrightError(
+                f"Cannot reach the Dask scheduler at {address} ({error}). Check the address."
+            ) from None
+        self.slots = 2 * max(sum(self._client.nthreads().values()), 4)
+
+    def start(self, job: Job) -> None:
+        # A task, since Dask can make that again when the worker that held it dies.
+        self._job = self._client.submit(pickle.loads, pickle.dumps(job), key=f"job-{uuid.uuid4().hex}")
+
+    def build(self, works: Sequence[Work], on_rows: Callable[[int], None]) -> UnitResult:
+        import distributed
+
+        try:
+            future = self._client.submit(_on_dask, self._job, pickle.dumps(works), key=f"unit-{uuid.uuid4().hex}")
+            result: UnitResult = future.result()
+        except (distributed.KilledWorker, CancelledError) as error:
+            raise ShardwrightError(
+                f"The Dask cluster lost a unit ({error}). Run again: finished shards are kept."
+            ) from None
+        on_rows(len(works))
+        return result
+
+    def close(self) -> None:
+        self._client.close(timeout=5)
+
+
+_per_thread: Any = threading.local()
+
+
+def _on_dask(job: Job, works: bytes) -> UnitResult:
+    """Each Dask thread drives one process, so that a file that crashes a codec costs its row and not the Dask worker."""
+    if not hasattr(_per_thread, "engine"):
+        _per_thread.scratch = tempfile.TemporaryDirectory(prefix="shardwright-")
+        _per_thread.engine, _per_thread.job = LocalEngine(1, Path(_per_thread.scratch.name)), None
+    if _per_thread.job is not job:
+        _per_thread.engine.start(job)
+        _per_thread.job = job
+    result: UnitResult = _per_thread.engine.build(pickle.loads(works), lambda rows: None)
+    return result

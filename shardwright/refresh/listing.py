@@ -1,0 +1,173 @@
+"""Reading the sources into the table `listed`, and judging what needs no file to judge."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import count, islice
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
+
+from shardwright import urls
+from shardwright.dataset.ledger import schema_of
+from shardwright.errors import UsageError
+from shardwright.progress import advance
+from shardwright.recipe import Recipe, Source
+from shardwright.recipe.models import ColumnFilter, column_name, split_name
+from shardwright.refresh.database import Database
+from shardwright.sources.discovery import read_source
+from shardwright.sources.place import Findings
+from shardwright.sources.row import Row, as_name, as_number
+from shardwright.storage import Storage
+
+_ROW = schema_of(Row)
+_SCHEMA = pa.schema(
+    [
+        *_ROW,
+        ("n", pa.int64()),
+        *((name, pa.string()) for name in ("source", "file", "companions", "split_group", "extra")),
+    ]
+)
+_fields = attrgetter(*_ROW.names)
+_split_name = cache(split_name)
+
+
+@dataclass
+class Listing:
+    kind: str = ""
+    has: set[str] = field(default_factory=set)
+    """What any row has, of text, label, ref_audio and mask."""
+    findings: dict[str, Findings] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def list_rows(db: Database, storage: Storage, recipe: Recipe, kind_before: str | None) -> Listing:
+    db.create("listed", _SCHEMA.empty_table())
+    listing, numbers, seen_columns = Listing(), count(), set[str]()
+    for source in recipe.sources:
+        findings = listing.findings[source.name] = Findings()
+        rows = _completed(
+            read_source(storage, recipe, source, findings), recipe, source, findings, numbers, seen_columns
+        )
+        listed = 0
+        while batch := list(islice(rows, 20_000)):
+            try:
+                db.insert_tuples("listed", _SCHEMA, batch)
+            except UnicodeEncodeError:
+                db.insert_tuples("listed", _SCHEMA, [_printable(fields) for fields in batch])
+            advance(f"Listing {source.name}", listed := listed + len(batch), 0)
+        if not listed:
+            raise UsageError(f"The source {source.path} holds no audio, images or rows. Check the path.")
+        listing.warnings += findings.warnings
+    wanted = {f"filter.columns.{name}": name for name in recipe.filter.columns}
+    wanted |= {
+        f"sources.{i}.keep": name
+        for i, source in enumerate(recipe.sources)
+        for name in source.keep
+        if column_name(name) not in seen_columns
+    }
+    wanted |= {"splits.by": recipe.splits.by} if recipe.splits.by != "file" and recipe.splits.fractions else {}
+    for key, name in wanted.items():
+        if column_name(name) not in seen_columns:  # a misspelt filter would silently keep what it should exclude
+            others = sorted({column for findings in listing.findings.values() for column in findings.left_out})
+            raise UsageError(
+                f'{key} names "{name}", but no row has that column. Correct it.'
+                + (f" Unused columns: {', '.join(others)}." if others else "")
+            )
+    _settle_kind(db, recipe, listing, kind_before)
+    flags = db.run(
+        "SELECT count(text_url) + count(*) FILTER (text <> ''), count(label), count(ref_url), count(mask_url) FROM listed"
+    )[0]
+    listing.has = {name for name, flag in zip(("text", "label", "ref_audio", "mask"), flags, strict=True) if flag}
+    return listing
+
+
+def _completed(
+    rows: Iterator[Row],
+    recipe: Recipe,
+    source: Source,
+    findings: Findings,
+    numbers: Iterator[int],
+    seen_columns: set[str],
+) -> Iterator[tuple[Any, ...]]:
+    filters = {
+        column_name(name): (name, rule, set(rule.exclude), set(rule.include or ()))
+        for name, rule in recipe.filter.columns.items()
+    }
+    keep = {name: column_name(name) for name in source.keep}
+    by = column_name(recipe.splits.by)
+    unseen = {*filters, *keep.values(), by} - {"file"}
+    for row in rows:
+        for column in [column for column in unseen if row.value(column) is not None or column in (row.columns or ())]:
+            unseen.remove(column)
+            seen_columns.add(column)
+        if row.dataset_id is None:
+            row.dataset_id = source.dataset_id
+        for column, condition in filters.items():
+            _apply_filter(row, row.value(column), *condition)
+        row.split = row.split and _split_name(row.split)
+        file = row.path if row.part or not row.url else urls.relative(row.url, findings.root) or row.path
+        others = (row.ref_url, row.mask_url)
+        companions = (
+            "\n".join(urls.relative(url or "", findings.root) or url or "" for url in others) if any(others) else None
+        )
+        extra = (
+            json.dumps({name: row.value(column) for name, column in keep.items()}, ensure_ascii=False, default=str)
+            if keep
+            else None
+        )
+        group = None if by == "file" else as_name(row.value(by))
+        yield *_fields(row), next(numbers), source.name, file, companions, group, extra
+
+
+def _apply_filter(row: Row, value: Any, name: str, rule: ColumnFilter, excluded: set[str], included: set[str]) -> None:
+    word, number = as_name(value) or "", as_number(value)
+    spellings = {word, word.lower()} if word.lower() in ("true", "false") else {word, str(value).strip()}
+    problem = None
+    if spellings & excluded:  # whatever else is wrong with it, so that nothing more of it is recorded
+        row.reason, problem = None, f"filter.columns.{name} excludes its value"
+    elif rule.include is not None and not spellings & included:
+        problem = f"filter.columns.{name} does not include its value"
+    elif rule.min is not None or rule.max is not None:
+        if number is None and word:
+            row.reject("bad_row", f"its {name} is not a number such as 1.5, so it cannot be filtered")
+        elif number is None:
+            problem = f"it has no {name} to compare"
+        elif (rule.min is not None and number < rule.min) or (rule.max is not None and number > rule.max):
+            problem = f"its {name}, {number:g}, is outside filter.columns.{name}"
+    if problem and row.reason is None:
+        row.reason, row.detail = "excluded", problem
+
+
+def _printable(fields: tuple[Any, ...]) -> list[Any]:
+    """A file's name, or an escape in JSON, can hold what is not Unicode."""
+    mended = [value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value for value in fields]
+    if tuple(mended) != fields:
+        mended[_SCHEMA.names.index("reason")] = "bad_row"
+        mended[_SCHEMA.names.index("detail")] = f"{mended[0]}: its name or text is not valid Unicode"
+    return mended
+
+
+def _settle_kind(db: Database, recipe: Recipe, listing: Listing, kind_before: str | None) -> None:
+    counts = db.run("SELECT source, kind, count(*) FROM listed WHERE kind NOT NULL GROUP BY ALL ORDER BY 3, kind DESC")
+    main_kind = {source: kind for source, kind, _ in counts}
+    kinds = {kind for _, kind, _ in counts}
+    if recipe.kind is None and len(set(main_kind.values())) > 1:
+        said = ", ".join(f"{source} holds {kind}" for source, kind in main_kind.items())
+        raise UsageError(f"A dataset is of audio or of images, but {said}. Build one for each.")
+    if recipe.kind is None and not kinds and db.value("SELECT count(url) FROM listed"):
+        raise UsageError(
+            "The files' names don't say whether they are audio or images. Say it with --set kind=audio (or image)."
+        )
+    listing.kind = (
+        recipe.kind or (kind_before if kind_before in kinds else None) or next(iter(main_kind.values()), "audio")
+    )
+    if ignored := db.value("DELETE FROM listed WHERE incidental AND kind <> $kind", kind=listing.kind):
+        other = "image" if listing.kind == "audio" else "audio"
+        if not db.value("SELECT count(*) FROM listed"):
+            raise UsageError(
+                f"The recipe says kind: {listing.kind}, but the sources hold only {other} files. Correct it."
+            )
+        listing.warnings.append(f"Ignored {ignored:,} {other} files. To build from those instead, --set kind={other}")

@@ -1,0 +1,64 @@
+"""Looking up the size and the stamp of each file that a manifest names."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, groupby, islice
+
+import pyarrow as pa
+
+from shardwright import urls
+from shardwright.errors import DeniedError
+from shardwright.progress import advance
+from shardwright.refresh.database import Database
+from shardwright.storage import Storage
+
+_SCHEMA = pa.schema([("url", pa.string()), ("bytes", pa.int64()), ("stamp", pa.string())])
+# One request lists a thousand files, so from this many in a folder, listing it beats asking for each.
+_WORTH_LISTING = 16
+Stamp = tuple[str, int, str]
+
+
+def stamp_files(db: Database, storage: Storage, needed: str) -> None:
+    """Fill the table `stamps` for the URLs that the query selects. Missing files get no row."""
+    db.create("stamps", _SCHEMA.empty_table())
+    db.run(f"CREATE OR REPLACE TABLE needed AS SELECT DISTINCT url FROM ({needed}) WHERE url NOT NULL")
+    total, done = db.value("SELECT count(*) FROM needed"), 0
+    with ThreadPoolExecutor(32) as threads:
+        for batch in db.batches("FROM needed WHERE starts_with(url, '/')"):
+            db.insert_tuples("stamps", _SCHEMA, _ask(storage, (url for (url,) in batch)))
+            advance("Checking files", done := done + len(batch), total)
+        remote = db.batches(
+            "FROM needed WHERE NOT starts_with(url, '/') ORDER BY regexp_replace(url, '[^/]*$', ''), url"
+        )
+        groups = _groups(url for (url,) in chain.from_iterable(remote))
+        while some := list(islice(groups, 256)):
+            found = threads.map(lambda group: _look_up(storage, group), some)
+            db.insert_tuples("stamps", _SCHEMA, list(chain.from_iterable(found)))
+            advance("Checking files", done := done + sum(map(len, some)), total)
+
+
+def _groups(sorted_urls: Iterator[str]) -> Iterator[list[str]]:
+    for folder, inside in groupby(sorted_urls, urls.parent):
+        group = list(inside)
+        if len(group) >= _WORTH_LISTING and not folder.startswith("http"):
+            yield group
+        else:
+            yield from ([url] for url in group)
+
+
+def _look_up(storage: Storage, group: list[str]) -> list[Stamp]:
+    if len(group) == 1:
+        return _ask(storage, group)
+    with suppress(DeniedError):  # a bucket may allow reading and forbid listing
+        wanted = {urls.name(url): url for url in group}
+        files = storage.entries(urls.parent(group[0]))
+        return [
+            (wanted[file.name], file.size, file.stamp) for file in files if file.name in wanted and not file.is_folder
+        ]
+    with ThreadPoolExecutor(32) as threads:
+        return list(chain.from_iterable(threads.map(lambda url: _ask(storage, [url]), group)))
+
+
+def _ask(storage: Storage, some: Iterable[str]) -> list[Stamp]:
+    return [(url, file.size, file.stamp) for url in some if (file := storage.stat(url)) and not file.is_folder]

@@ -1,0 +1,163 @@
+"""A unit's rows become shards: workers make the samples in chunks, and here they are joined, stored and read back."""
+
+import itertools
+import os
+import signal
+import struct
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+from pebble import ProcessExpired
+
+from shardwright.dataset import tar
+from shardwright.dataset.info import Shard
+from shardwright.dataset.ledger import MEASURES, LedgerRow
+from shardwright.errors import DamagedError, ShardwrightError
+from shardwright.processes import Pool
+from shardwright.refresh.chunk import build_chunk, marker
+from shardwright.refresh.known import receipt
+from shardwright.refresh.plan import Load, even_cuts
+from shardwright.refresh.work import Done, Job, Work
+from shardwright.validation.integrity import read_back
+
+_CHUNK_BYTES = 32 << 20
+_CHUNK_ROWS = 128
+
+
+class Made(NamedTuple):
+    """A row, with the scratch file that holds its sample."""
+
+    row: LedgerRow
+    fetched: bool
+    file: Path
+
+
+class UnitResult(NamedTuple):
+    shards: list[tuple[Shard, list[LedgerRow]]]
+    rejected: list[LedgerRow]
+    fetched: int
+
+
+class Workshop(NamedTuple):
+    """A pool, and the scratch folder and the stored blueprint that its workers can reach."""
+
+    pool: Pool
+    scratch: Path
+    blueprint_file: Path
+
+
+def build_unit(job: Job, works: Sequence[Work], shop: Workshop, on_rows: Callable[[int], None]) -> UnitResult:
+    with tempfile.TemporaryDirectory(dir=shop.scratch, ignore_cleanup_errors=True) as folder:
+        made = make_samples(job, works, shop._replace(scratch=Path(folder)), on_rows)
+        kept = sorted((item for item in made if item.row.status == "kept"), key=lambda item: item.row.key)
+        rejected = [item.row for item in made if item.row.status != "kept"]
+        shards = []
+        for start, stop in even_cuts([item.row.size or 0 for item in kept], capacity(job)):
+            shard = _store_shard(job, kept[start:stop], Path(folder) / "shard.tar")
+            rows = [item.row for item in kept[start:stop]]
+            job.store.storage.write(
+                job.store.receipt_url(shard.name), receipt(shard, rows if start else rows + rejected)
+            )
+            shards.append((shard, rows))
+    return UnitResult(shards, rejected, sum(item.fetched for item in made))
+
+
+def capacity(job: Job) -> Load:
+    settings = job.blueprint.recipe.shards
+    return Load(settings.size - len(tar.END), settings.max_samples)
+
+
+def make_samples(job: Job, works: Sequence[Work], shop: Workshop, on_rows: Callable[[int], None]) -> list[Made]:
+    def submit(chunk: Sequence[Work], alone: bool = False) -> tuple[Future[list[Done]], Sequence[Work], Path, bool]:
+        output = shop.scratch / f"{uuid.uuid4().hex}.samples"
+        return shop.pool.submit(build_chunk, shop.blueprint_file, job.store, chunk, output), chunk, output, alone
+
+    pending = [submit(chunk) for chunk in _chunks(works, shop.pool.size)]
+    made: list[Made] = []
+    for future, chunk, output, alone in pending:  # which grows when a worker dies
+        try:
+            done = future.result()
+        except (ProcessExpired, BrokenExecutor) as error:
+            if not alone:
+                suspect = int(marker(output).read_bytes() or 0) if marker(output).exists() else 0
+                others = [*chunk[:suspect], *chunk[suspect + 1 :]]
+                pending += [submit(chunk[suspect : suspect + 1], alone=True), *([submit(others)] if others else [])]
+                continue
+            done = [_blame(chunk[0], error, job, started=marker(output).exists())]
+        made += [Made(row, fetched, output) for row, fetched in done]
+        on_rows(len(done))
+    return made
+
+
+def _blame(work: Work, error: Exception, job: Job, started: bool) -> Done:
+    if not started or not isinstance(error, ProcessExpired):
+        raise ShardwrightError("Worker processes die before they begin. Check the memory limit and the installation.")
+    for column in MEASURES:
+        setattr(work.row, column, None)
+    if error.exitcode == -signal.SIGALRM:
+        work.row.reject(
+            "timeout", f"twice it took longer than limits.decode_time ({job.blueprint.recipe.limits.decode_time:g} s)"
+        )
+    else:
+        how = signal.strsignal(-error.exitcode) if error.exitcode < 0 else f"exit code {error.exitcode}"
+        work.row.reject("crashed", f"twice it ended its worker ({how})")
+    return Done(work.row, work.action == "fetch")
+
+
+def _chunks(works: Sequence[Work], workers: int) -> Iterator[list[Work]]:
+    """Small enough that one unit keeps every worker busy. Where the cuts fall has no bearing on the shard."""
+    most = min(max(len(works) // (2 * workers), 4), _CHUNK_ROWS)
+    chunk: list[Work] = []
+    size = 0
+    for _, grouped in groupby(works, lambda work: work.pack):
+        together = list(grouped)
+        first = together[0]
+        weight = (first.row.source_bytes if first.action == "fetch" else first.row.size) or 0
+        if chunk and (len(chunk) >= (most if first.action != "copy" else 16 * most) or size + weight > _CHUNK_BYTES):
+            yield chunk
+            chunk, size = [], 0
+        chunk += together
+        size += weight
+    if chunk:
+        yield chunk
+
+
+def _store_shard(job: Job, samples: Sequence[Made], path: Path) -> Shard:
+    digest, store = xxhash.xxh3_64(), job.store
+    with path.open("wb") as file:
+        for row, _, source in samples:
+            descriptor = os.open(source, os.O_RDONLY)
+            try:
+                data = os.pread(descriptor, row.size or 0, row.offset or 0)
+            finally:
+                os.close(descriptor)
+            if tar.checksum(data) != row.checksum:
+                raise DamagedError(
+                    f"The scratch file {source} changed under the run. Check TMPDIR's disk, and run again."
+                )
+            row.offset = file.tell()
+            digest.update(data)
+            file.write(data)
+        offsets = [*(item.row.offset for item in samples), file.tell()]
+        digest.update(tar.END)
+        size = file.tell() + file.write(tar.END)
+    checksum = digest.hexdigest()
+    names = (
+        f"{tar.checksum(f'{checksum} {count}'.encode()) if count else checksum}.tar" for count in itertools.count()
+    )
+    name = next(
+        n for n in names if f"shards/{n}" not in job.condemned and store.storage.create(store.url("shards", n), path)
+    )
+    store.storage.write(store.url("shards", f"{name}.idx"), struct.pack(f"<{len(offsets)}Q", *offsets))
+    shard = Shard(name=name, split=samples[0].row.split, samples=len(samples), bytes=size, checksum=checksum)
+    if problem := read_back(store, shard):
+        raise DamagedError(f"{problem} It was only just written, so check the storage, and run again.")
+    for item in samples:
+        item.row.shard = name
+    return shard

@@ -1,0 +1,140 @@
+"""Results in words, the same for a terminal and for a Prefect artifact."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.filesize import decimal
+
+from shardwright.progress import count
+
+Result = Mapping[str, Any]
+_NOTES = {
+    "resampled": "resampled",
+    "upsampled": "upsampled",
+    "downmixed": "mixed to mono",
+    "one_channel": "taken from one channel, since the channels cancel out",
+    "clipped": "clipped",
+    "silent": "silent",
+    "enlarged": "enlarged",
+    "lossless_to_jpeg": "from a lossless format to JPEG",
+    "alpha_blended": "blended onto the background",
+    "first_frame": "animations cut to their first frame",
+    "bad_exif": "with damaged EXIF",
+}
+
+
+def span(hours: float) -> str:
+    return (
+        f"{hours:,.1f} hours"
+        if hours >= 1
+        else f"{hours * 60:.1f} minutes"
+        if hours >= 1 / 60
+        else f"{hours * 3600:.1f} s"
+    )
+
+
+def field(name: str, value: str) -> str:
+    return f"  {name:<11}{value}"
+
+
+def build_lines(summary: Result) -> Iterator[str]:
+    if summary.get("dry_run"):
+        yield from _dry_run_lines(summary)
+        return
+    version, where = summary["version"], summary["destination"]
+    yield (
+        f"Published version {version} of {where}"
+        if summary["published"]
+        else f"Nothing changed: {where} stays at version {version}"
+    )
+    yield from content_lines(summary, summary["classes"])
+    yield field("shards", f"{summary['shards']:,} ({decimal(summary['bytes'])})")
+    if summary["published"] and version > 1:
+        yield field("changes", ", ".join(f"{number:,} {what}" for what, number in summary["changes"].items()))
+    written = f"{count(summary['shards_written'], 'shard')} written ({decimal(summary['bytes_written'])})"
+    yield field("this run", f"{count(summary['fetched'], 'row')} fetched, {written}, {summary['seconds']:.1f} s")
+    if summary["published"]:
+        yield field("validation", validation_line(summary["validation"]))
+    yield from warning_lines(summary)
+    if summary["rejected"]:
+        yield f"\nSee what was left out: shardwright rejects {shlex.quote(where)}"
+    if summary["published"]:
+        split = next(iter(summary["splits"]))
+        yield "\nLoad it:"
+        yield f"  data = shardwright.open_dataset({where!r}, split={split!r}, version={version})"
+        yield "  loader = shardwright.Loader(data, batch_size=32)"
+        yield f"For wids, Hugging Face datasets, Energon and Cosmos: {summary['folder']}"
+
+
+def content_lines(result: Result, classes: int) -> Iterator[str]:
+    """What a summary and an info.json have in common."""
+    for name, source in result["sources"].items():
+        left_out = (
+            f"; columns not stored: {', '.join(source['columns_left_out'])}" if source["columns_left_out"] else ""
+        )
+        yield field("source", f"{name}: {count(source['rows'], 'row')}, layout {source['layout']}{left_out}")
+    kept = (
+        f"{count(result['kept'], 'clip')}, {span(result['hours'])}"
+        if result["kind"] == "audio"
+        else count(result["kept"], "image")
+    )
+    yield field("kept", kept + (f", {count(classes, 'class', 'classes')}" if classes else ""))
+    yield field("rejected", _rejected(result))
+    if list(result["splits"]) != ["train"]:
+        yield field("splits", ", ".join(f"{name} {split['samples']:,}" for name, split in result["splits"].items()))
+    if notes := [f"{number:,} {_NOTES[note]}" for note, number in result["notes"].items() if note in _NOTES]:
+        yield field("media", ", ".join(notes))
+
+
+def validation_line(report: Result) -> str:
+    read = f"{count(report['shards_read'], 'shard')} read back ({decimal(report['bytes_read'])})"
+    if report["device"] is None:
+        return f"failed: {read}, no smoke test ended"
+    device = report["device"] + (f" ({report['device_name']})" if report["device"] == "cuda" else "")
+    loaded = f"{count(report['samples'], 'sample')} loaded in {count(report['batches'], 'batch', 'batches')}"
+    return f"{'passed' if report['passed'] else 'failed'} on {device}: {read}, {loaded}"
+
+
+def warning_lines(result: Result) -> Iterator[str]:
+    return (f"Warning: {warning}" for warning in result["warnings"])
+
+
+def _rejected(result: Result) -> str:
+    reasons = ", ".join(f"{number:,} {reason}" for reason, number in result["rejected"].items())
+    return f"{sum(result['rejected'].values()):,}: {reasons}" if reasons else "none"
+
+
+def _dry_run_lines(summary: Result) -> Iterator[str]:
+    would = summary["would"]
+    yield f"Dry run for {summary['destination']}: nothing was written"
+    yield field("rows", f"{summary['rows']:,}")
+    yield field("rejected", _rejected(summary) + " (so far; decoding may find more)" * bool(would["fetch"]))
+    yield field("to fetch", f"{count(would['fetch'], 'row')} ({decimal(would['fetch_bytes'])})")
+    yield field(
+        "to copy",
+        f"{count(would['copy'] + would['relabel'], 'sample')} from old shards, {would['relabel']:,} with new labels",
+    )
+    yield field("to remove", count(would["remove"], "sample"))
+    yield field("shards", f"{would['rewrite_shards']:,} to rewrite, about {would['write_shards']:,} to write in all")
+    if summary["held"]:
+        yield "The dataset is held since a rollback, so a real run needs --allow hold."
+    yield from warning_lines(summary)
+
+
+def expiry_lines(result: Result) -> Iterator[str]:
+    def listed(key: str) -> str:
+        return ", ".join(map(str, result[key])) or "none"
+
+    yield f"Expired versions: {listed('expired')}. Live: {listed('live')}."
+    yield f"Deleted {count(result['shards_deleted'], 'shard')}, and freed {decimal(result['bytes_freed'])}."
+    for number in result["pinned"]:
+        yield f"Version {number} stays, with its samples, because it is pinned. To let it go: shardwright pin {shlex.quote(result['destination'])} {number} --remove"
+    if result["within_grace"]:
+        yield f"Within the grace period, and so kept: {listed('within_grace')}."
+
+
+def export_lines(result: Result) -> Iterator[str]:
+    yield f"Exported {count(result['samples'], 'sample')} of version {result['version']} to {result['out']}"
+    yield field("files", ", ".join(result["files"]))
+    yield from warning_lines(result)

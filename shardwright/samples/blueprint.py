@@ -1,0 +1,150 @@
+"""What every sample of a dataset looks like. It is fixed before any work, so that all samples agree."""
+
+import io
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shardwright.dataset.ledger import LedgerRow
+from shardwright.dataset.tar import checksum
+from shardwright.errors import UsageError
+from shardwright.recipe import Recipe
+from shardwright.samples import filters
+from shardwright.samples.length import Extent, choose_model
+from shardwright.samples.tokens import Tokenizer, normalise
+
+NO_TEXT = "it has no text; text.allow_missing keeps such rows"
+_COMMON_FIELDS = {"id": "string", "path": "string", "length": "int64", "dataset_id": "int64"}
+_FIELDS = {
+    "audio": {
+        "num_samples": "int64",
+        "sample_rate": "int64",
+        "duration": "float64",
+        "speaker": "string",
+        "is_prompt": "bool",
+    },
+    "image": {"width": "int64", "height": "int64"},
+}
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    recipe: Recipe
+    """With its kind and length model settled, and without credentials."""
+    members: dict[str, str]
+    json_fields: dict[str, str]
+    tokenizer: Tokenizer | None
+
+    @classmethod
+    def draw(cls, recipe: Recipe, kind: str, has: Collection[str], tokenizer: Tokenizer) -> "Blueprint":
+        """`has` names what any row has, of text, label, ref_audio and mask."""
+        length = recipe.length.model_copy(update={"model": choose_model(recipe, kind)})
+        recipe = recipe.model_copy(update={"kind": kind, "length": length, "storage_options": {}})
+        codec = recipe.audio.codec if kind == "audio" else recipe.image.codec
+        names = recipe.members
+        members = {kind: getattr(names, kind) or codec}
+        if kind == "audio" and "ref_audio" in has:
+            members["ref_audio"] = f"ref_{codec}"
+        if kind == "image" and "mask" in has:
+            members["mask"] = "mask_png" if codec == "png" else "png"
+        if "text" in has:
+            members |= {"text": names.text, "tokens": names.tokens}
+        if "label" in has:
+            members["label"] = names.label
+        members["json"] = "json"
+        if len({*members.values(), "npz"}) <= len(members):
+            raise UsageError(f"Two members would have one name: {members}. Change `members` in the recipe.")
+        extra = {"extra": "string"} if any(source.keep for source in recipe.sources) else {}
+        return cls(recipe, members, _COMMON_FIELDS | _FIELDS[kind] | extra, tokenizer if "text" in has else None)
+
+    @property
+    def kind(self) -> str:
+        return str(self.recipe.kind)
+
+    @cached_property
+    def limits(self) -> list[tuple[filters.Limit, float]]:
+        return filters.active_limits(self.recipe)
+
+    @property
+    def media_settings(self) -> str:
+        """A fingerprint of the settings that shape the media."""
+        return _fingerprint(self.kind, getattr(self.recipe, self.kind).model_dump())
+
+    @property
+    def label_settings(self) -> str:
+        """A fingerprint of the settings that shape all the other members."""
+        text = self.tokenizer and [self.tokenizer.info.fingerprint, self.text_settings]
+        return _fingerprint(self.members, self.json_fields, text, self.recipe.length.model_dump())
+
+    @property
+    def text_settings(self) -> str:
+        return _fingerprint(self.recipe.text.model_dump(exclude={"tokenizer", "split_chinese"}))
+
+    @property
+    def limit_settings(self) -> str:
+        return _fingerprint(self.recipe.limits.model_dump(include={"file_size", "seconds", "pixels", "line"}))
+
+    def tokenize(self, text: str | None) -> tuple[str, list[int]]:
+        """The text as it is stored, and its ids."""
+        if self.tokenizer is None:
+            return "", []
+        text = normalise(text or "", self.recipe.text)
+        return text, self.tokenizer.encode(text)
+
+    def count_tokens(self, tokens: list[int]) -> tuple[int | None, int | None]:
+        """All of them, and the unknown ones."""
+        if self.tokenizer is None:
+            return None, None
+        unknown = self.tokenizer.unknown_id
+        return len(tokens), 0 if unknown is None else tokens.count(unknown)
+
+    def assemble(
+        self,
+        row: LedgerRow,
+        media: Mapping[str, bytes],
+        text: str,
+        tokens: list[int],
+        is_prompt: bool,
+        extra: str | None,
+    ) -> dict[str, bytes]:
+        """A sample's members by name, in order."""
+        rate = self.recipe.audio.sample_rate
+        derived = {
+            "sample_rate": rate,
+            "duration": (row.num_samples or 0) / rate,
+            "speaker": row.speaker or "",
+            "is_prompt": is_prompt,
+            "extra": extra or "{}",
+        }
+        fields = {name: derived[name] if name in derived else getattr(row, name) for name in self.json_fields}
+        content = {"ref_audio": b"", **media, "json": json.dumps(fields, ensure_ascii=False).encode()}
+        if "mask" in self.members and "mask" not in media:
+            from shardwright.samples.image import blank_mask
+
+            content["mask"] = blank_mask(row.width or 1, row.height or 1)
+        if self.tokenizer is not None:
+            array = io.BytesIO()
+            np.lib.format.write_array(array, np.array(tokens, "<i4"), version=(1, 0))
+            content |= {"text": text.encode(), "tokens": array.getvalue()}
+        content["label"] = b"%d" % (-1 if row.label is None else row.label)
+        return {name: content[role] for role, name in self.members.items()}
+
+
+def extent_of(row: LedgerRow) -> Extent:
+    side = min(row.source_width or 0, row.source_height or 0)
+    return Extent(
+        row.num_tokens or 0, row.num_samples or 0, row.ref_num_samples or 0, row.width or 0, row.height or 0, side
+    )
+
+
+def _fingerprint(*settings: Any) -> str:
+    return checksum(json.dumps(settings, sort_keys=True).encode())
+
+
+def text_hash(text: str, label: int | None) -> str:
+    """With the media's hash, this tells duplicates."""
+    return checksum(f"{label} {text}".encode())

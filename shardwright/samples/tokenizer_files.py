@@ -1,0 +1,106 @@
+"""Finding the tokenizer that a recipe names."""
+
+import json
+import os
+import re
+
+import webencodings
+
+from shardwright import urls
+from shardwright.dataset.info import TokenizerInfo
+from shardwright.errors import StorageError, UsageError
+from shardwright.recipe.models import Text
+from shardwright.samples.tokens import Bytes, Dictionary, HuggingFace, Tokenizer, Transformers
+from shardwright.storage import Storage
+
+_REMEDY = "Give bytes, a Hugging Face name or folder, or a fairseq dictionary (.txt)."
+
+
+def load_tokenizer(settings: Text, storage: Storage, before: TokenizerInfo | None = None) -> Tokenizer:
+    tokenizer = _load(settings, storage, before)
+    if settings.split_chinese and not isinstance(tokenizer, HuggingFace):
+        raise UsageError("text.split_chinese needs a Hugging Face tokenizer with a tokenizer.json. Set text.tokenizer.")
+    return tokenizer
+
+
+def _load(settings: Text, storage: Storage, before: TokenizerInfo | None) -> Tokenizer:
+    name = settings.tokenizer
+    if name == "bytes":
+        return Bytes()
+    if os.path.isabs(name) or urls.is_url(name):
+        file = storage.stat(name)
+        if file is None:
+            raise UsageError(f"The tokenizer {name} does not exist. {_REMEDY}")
+        if not file.is_folder and urls.suffix(name) != ".json":
+            return Dictionary(name, _symbols(_text(storage, name), name), (before and before.symbols) or ())
+        definition: str | None = urls.join(name, "tokenizer.json") if file.is_folder else name
+    else:
+        definition = _download(name)
+    if definition is None or storage.stat(definition) is None:
+        return _from_transformers(name, settings)
+    text = _text(storage, definition)
+    try:
+        return HuggingFace(name, text, settings.split_chinese)
+    except Exception as error:  # tokenizers raises the base class
+        raise UsageError(f"{definition} is not a tokenizer ({error}). {_REMEDY}") from None
+
+
+def _text(storage: Storage, url: str) -> str:
+    try:
+        return str(webencodings.decode(storage.read(url), "utf-8", errors="strict")[0])
+    except UnicodeError:
+        raise UsageError(f"The tokenizer {url} is not UTF-8 text. {_REMEDY}") from None
+
+
+def _symbols(text: str, url: str) -> list[str]:
+    symbols: dict[str, None] = {}
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        if fields := line.removesuffix("#fairseq:overwrite").split():
+            if len(fields) != 2 or not fields[1].isdecimal() or fields[0] in symbols:
+                raise UsageError(
+                    f"{url}, line {number}: a dictionary's line is a new symbol, a space and a count. Mend it."
+                )
+            symbols[fields[0]] = None
+    if not symbols:
+        raise UsageError(f"The dictionary {url} is empty. {_REMEDY}")
+    return list(symbols)
+
+
+def _download(name: str) -> str | None:
+    from huggingface_hub import errors, hf_hub_download, utils
+
+    utils.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    try:
+        with utils.disable_progress_bars():  # type: ignore[attr-defined]
+            return hf_hub_download(name, "tokenizer.json")
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        if isinstance(error, errors.HFValidationError) or getattr(response, "status_code", 0) in (401, 403, 404):
+            raise UsageError(
+                f'The tokenizer "{name}" is no file here, and Hugging Face does not serve it (set HF_TOKEN if it is '
+                f"private or gated). {_REMEDY}"
+            ) from None
+        raise StorageError(
+            f'Cannot reach Hugging Face for the tokenizer "{name}". Check the name and the network, or give a folder.'
+        ) from None
+
+
+def _from_transformers(name: str, settings: Text) -> Tokenizer:
+    try:
+        import transformers
+    except ImportError:
+        raise UsageError(
+            f'Found no tokenizer.json for "{name}". Check the name; other tokenizer files need the transformers extra.'
+        ) from None
+    transformers.logging.set_verbosity_error()
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:  # whatever the tokenizer's own code raises
+        raise UsageError(
+            f'Cannot load the tokenizer "{name}" ({str(error).strip().splitlines()[0]}). {_REMEDY}'
+        ) from None
+    if backend := getattr(tokenizer, "backend_tokenizer", None):
+        return HuggingFace(name, json.dumps(json.loads(backend.to_str()), sort_keys=True), settings.split_chinese)
+    return Transformers(name, tokenizer)

@@ -1,0 +1,88 @@
+"""Most decoders read a cut file as a shorter one, which its transcript no longer fits. The file's own header tells."""
+
+import re
+import struct
+from typing import Any
+
+from shardwright.errors import BadRowError
+
+# What writers put in a WAV's size field when they cannot seek back to it.
+_STREAMED_FROM = 0x7FFF0000
+
+
+def check_container(data: bytes) -> None:
+    if found := _wav_data(data):
+        start, declared = found
+        if declared < _STREAMED_FROM and start + declared > len(data):
+            _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - start:,} follow")
+    elif data.startswith(b"OggS"):
+        _check_ogg(data)
+    elif data.startswith(b"NIST_1A") and b"shorten" not in data[:1024]:
+        fields = dict(re.findall(rb"(\w+) -[is]\d* (\d+)", data[:1024]))
+        declared = (
+            int(fields.get(b"sample_count", 0))
+            * int(fields.get(b"sample_n_bytes", 1))
+            * int(fields.get(b"channel_count", 1))
+        )
+        if 1024 + declared > len(data):
+            _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - 1024:,} follow")
+
+
+def was_streamed(data: bytes) -> bool:
+    found = _wav_data(data)
+    return found is not None and found[1] >= _STREAMED_FROM
+
+
+def check_log(log: str) -> None:
+    """For AIFF, AU and the like, libsndfile notes where a size field disagrees with the file."""
+    for declared, actual in re.findall(r"(?:SSND|Data Size|data|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", log):
+        if int(actual) + 8 < int(declared) < _STREAMED_FROM:
+            _cut(f"its header declares {int(declared):,} bytes, but {int(actual):,} follow")
+
+
+def check_length(decoded: int, declared: int, rate: int, slack: float) -> None:
+    if decoded + slack * rate < declared:
+        _cut(f"its header declares {declared / rate:.2f} s, but only {decoded / rate:.2f} s decode")
+
+
+def declared_seconds(data: bytes, container: Any, stream: Any) -> float | None:
+    """The length that the file states. FFmpeg guesses one from the bit rate where there is none, far off at times."""
+    demuxer = container.format.name.split(",")[0]
+    if demuxer == "mp3":
+        tag = 10 + sum(byte << 7 * i for i, byte in enumerate(reversed(data[6:10]))) if data.startswith(b"ID3") else 0
+        if not re.search(rb"(Xing|Info)\0\0\0[\x01\x03\x05\x07\x09\x0b\x0d\x0f]|VBRI", data[tag : tag + 200], re.S):
+            return None
+        # The encoder's delay and padding are counted in, and are long at a low rate.
+        return float(stream.duration * stream.time_base - 2304 / stream.rate) if stream.duration else None
+    if demuxer in ("mov", "flac") and stream.duration:
+        return float(stream.duration * stream.time_base)
+    if demuxer == "matroska" and container.duration and len(container.streams) == 1:
+        return float((container.duration - (container.start_time or 0)) / 1e6)
+    return None
+
+
+def _wav_data(data: bytes) -> tuple[int, int] | None:
+    """Where the samples start, and their declared size."""
+    if data[:4] not in (b"RIFF", b"RIFX") or data[8:12] != b"WAVE":
+        return None
+    position, layout = 12, "<4sI" if data[:4] == b"RIFF" else ">4sI"
+    while position + 8 <= len(data):
+        name, size = struct.unpack_from(layout, data, position)
+        if name == b"data":
+            return position + 8, size
+        position += 8 + size + size % 2
+    return None
+
+
+def _check_ogg(data: bytes) -> None:
+    position, ended = 0, False
+    while data.startswith(b"OggS", position) and position + 27 <= len(data):
+        segments = data[position + 26]
+        ended = bool(data[position + 5] & 4)
+        position += 27 + segments + sum(data[position + 27 : position + 27 + segments])
+    if position > len(data) or not ended:
+        _cut("the Ogg stream stops without its end mark")
+
+
+def _cut(evidence: str) -> None:
+    raise BadRowError("truncated", f"the file is cut: {evidence}")

@@ -1,0 +1,1 @@
+"""Raw corpora in their own layouts, as rows."""

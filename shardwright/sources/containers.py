@@ -1,0 +1,84 @@
+"""Media inside tars, Parquet and Arrow files. A part says where; it is never used as a path."""
+
+import gzip
+import tarfile
+from collections.abc import Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any
+
+from shardwright.sources.lines import GZIP_ERRORS
+from shardwright.storage import Storage
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+TAR_ERRORS = (tarfile.TarError, *GZIP_ERRORS)
+
+
+def byte_range(offset: int, size: int) -> str:
+    return f"bytes:{offset}+{size}"
+
+
+def gzip_range(offset: int, size: int) -> str:
+    """Parts that agree up to the # are read in one pass, in the order of what follows it."""
+    return f"gzip#{offset:020d}+{size}"
+
+
+def cell(form: str, group: int, column: str, row: int) -> str:
+    return f"{form}:{group}:{column.replace('#', '')}#{row:012d}"
+
+
+def is_streamed(part: str | None) -> bool:
+    return part is not None and "#" in part
+
+
+def read_range(storage: Storage, url: str, part: str) -> bytes:
+    offset, size = map(int, part.removeprefix("bytes:").split("+"))
+    return storage.read(url, offset, offset + size) if size else b""
+
+
+def read_streamed(storage: Storage, url: str, parts: Sequence[str]) -> Iterator[bytes]:
+    """The content of each part of one pass. It ends early if the file is no longer what was listed."""
+    import pyarrow as pa
+
+    form, _, rest = parts[0].partition("#")[0].partition(":")
+    places = [part.partition("#")[2] for part in parts]
+    try:
+        with storage.open(url) as file:
+            if form == "gzip":
+                unpacked = gzip.GzipFile(fileobj=file)
+                for offset, size in (place.split("+") for place in places):
+                    unpacked.seek(int(offset))
+                    yield unpacked.read(int(size))
+            else:
+                group, _, column = rest.partition(":")
+                wanted = set(map(int, places))
+                values = (value for batch in row_group(file, form, int(group), column) for value in batch.column(0))
+                yield from (cell_bytes(value.as_py()) or b"" for row, value in enumerate(values) if row in wanted)
+    except (FileNotFoundError, IndexError, KeyError, pa.ArrowException, *GZIP_ERRORS):
+        return
+
+
+def cell_bytes(value: Any) -> bytes | None:
+    """Hugging Face keeps media as {bytes, path}; others keep the bytes alone."""
+    content = value.get("bytes") if isinstance(value, dict) else value
+    return content if isinstance(content, bytes) else None
+
+
+def batches(file: IO[bytes], form: str) -> Iterator[tuple[int, "pa.RecordBatch"]]:
+    """All of a table, each batch with the number of its row group. An Arrow stream is one group."""
+    import pyarrow.parquet as pq
+
+    for group in range(pq.ParquetFile(file).num_row_groups if form == "parquet" else 1):
+        yield from ((group, batch) for batch in row_group(file, form, group))
+
+
+def row_group(file: IO[bytes], form: str, group: int, column: str | None = None) -> Iterator["pa.RecordBatch"]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    columns = None if column is None else [column]
+    if form == "parquet":
+        yield from pq.ParquetFile(file, buffer_size=1 << 20).iter_batches(64, [group], columns, use_threads=False)
+    else:
+        for batch in pa.ipc.open_stream(file):
+            yield batch.select(columns) if columns else batch

@@ -1,0 +1,172 @@
+"""From a source's path to its rows: expand the pattern, and recognise what each match is."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from shardwright import urls
+from shardwright.errors import UsageError
+from shardwright.recipe import Recipe, Source
+from shardwright.sources.layouts import LAYOUTS, folder, huggingface
+from shardwright.sources.place import Findings, Layout, Place
+from shardwright.sources.row import Row, is_hidden, is_split, kind_of
+from shardwright.storage import Storage
+
+# Layouts of which a folder normally holds many files that belong together.
+_IN_PARTS = ("tar", "parquet")
+
+
+def read_source(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> Iterator[Row]:
+    for match in _matches(storage, recipe, source, findings):
+        for layout, place in _recognise(match):
+            findings.layouts[layout.name] = None
+            for row in layout.rows(place):
+                row.split = source.split or row.split or place.split
+                yield row
+
+
+def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> list[Place]:
+    protocol, path, tail = urls.split(source.path)
+    if "*" not in path:
+        file = storage.stat(source.path)
+        if file is None:
+            raise UsageError(f"The source {source.path} does not exist. Check the path.")
+        root = source.path if file.is_folder else urls.parent(source.path)
+        found = [(source.path, file.is_folder)]
+    else:
+        fixed = path[: path.index("*")].rpartition("/")[0]
+        root = protocol + (fixed or ("" if protocol else "/")) + tail
+        found = sorted(set(_expand(storage, root, path[len(fixed) :].strip("/").split("/"))))
+        if not found:
+            raise UsageError(f"Nothing matches the source {source.path}. Check the path; only * is a pattern.")
+    for url, is_folder in found:
+        real, destination = (u if urls.is_url(u) else os.path.realpath(u) for u in (url, recipe.destination))
+        written = (urls.join(destination, own) for own in ("shards", "versions", "receipts", "commits"))
+        if (is_folder and urls.relative(destination, real) is not None) or any(
+            urls.relative(real, w) is not None for w in written
+        ):
+            raise UsageError(
+                f"The destination {recipe.destination} is inside the source {source.path}, so its shards would be "
+                "read back as input. Choose a destination outside it."
+            )
+    findings.root = root
+    places = [Place(storage, recipe, source, findings, url, is_folder) for url, is_folder in found]
+    media = frozenset(place.url for place in places if not place.is_folder and kind_of(place.name))
+    if media:  # photos/* takes the captions for what they are, not for manifests
+        return [replace(places[0], url=root, is_folder=True, only=media), *(p for p in places if p.is_folder)]
+    if any(place.is_folder for place in places):  # a licence beside the matched folders is no manifest
+        return [place for place in places if place.is_folder or _layout_of(place, strictly=True)]
+    return places
+
+
+def _expand(storage: Storage, folder: str, segments: list[str]) -> Iterator[tuple[str, bool]]:
+    first, rest = segments[0], segments[1:]
+    pattern = re.compile(".*".join(map(re.escape, first.split("*"))), re.S)
+    if first == "**" and rest:
+        yield from _expand(storage, folder, rest)
+        rest = segments
+    for file in storage.ls(folder):
+        if pattern.fullmatch(file.name) and not is_hidden(file.name):
+            if not rest:
+                yield urls.join(folder, file.name), file.is_folder
+            elif file.is_folder:
+                yield from _expand(storage, urls.join(folder, file.name), rest)
+
+
+def _recognise(place: Place) -> list[tuple[Layout, Place]]:
+    named = place.source.layout
+    if named is not None and named not in LAYOUTS:
+        raise UsageError(f'There is no layout "{named}". Choose from {", ".join(LAYOUTS)}.')
+    if place.only is not None:
+        return [(folder.LAYOUT, place)]
+    if not place.is_folder:
+        layout = LAYOUTS[named] if named else _layout_of(place)
+        if layout is None or layout.of_folder:
+            raise place.error(
+                "this is no manifest or archive that is recognised. Give a folder, a .jsonl, .json, .csv, .tsv, "
+                f".parquet or .tar file, or name the layout with {place.setting('layout')}=NAME"
+            )
+        return [(layout, place)]
+    if named and LAYOUTS[named].of_folder:
+        return [(LAYOUTS[named], place)]
+    if named in (None, "parquet") and (files := huggingface.data_files(place)):
+        return [found for file in files for found in _recognise(file)]
+    if found := _manifests_in(place) or _manifests_by_split(place):
+        return found
+    if named:
+        raise place.error(f"this folder holds no {named} manifest. Give the file itself, or leave the layout out")
+    return [(next(layout for layout in LAYOUTS.values() if layout.of_folder and layout.recognises(place)), place)]
+
+
+def _layout_of(place: Place, strictly: bool = False) -> Layout | None:
+    """Strictly, a table or JSON file counts only if it names media, since a folder may hold others."""
+    try:
+        for layout in LAYOUTS.values():
+            if not layout.of_folder and layout.recognises(place):
+                return layout
+    except UsageError:
+        if not strictly or re.match(r"(metadata|manifest)\b", place.name, re.I):
+            raise
+        place.warn(f"{place.title} is not {place.source.encoding} text, so it was not taken for a manifest.")
+    suffixes = place.name.lower().removesuffix(".gz").rpartition(".")[2]
+    by_name = {"csv": "table", "tsv": "table", "jsonl": "json", "json": "json", "ndjson": "json"}.get(suffixes)
+    certain = not strictly or re.match(r"(metadata|manifest)\.(csv|tsv|jsonl)", place.name, re.I)
+    return LAYOUTS[by_name] if by_name and certain else None
+
+
+def _manifests_in(place: Place) -> list[tuple[Layout, Place]]:
+    """The manifests that stand for a folder: the only one, one for each split, or all the parts of one table."""
+    found = _without_covered(place, _candidates(place))
+    if not found:
+        return []
+    splits = [next(filter(is_split, re.split(r"[-_.]", file.name)), None) for _, file in found]
+    in_parts = found[0][0].name in _IN_PARTS
+    one_each = len(found) == 1 or (all(splits) and len(set(splits)) == len(splits))
+    if len({layout.name for layout, _ in found}) > 1 or not (in_parts or one_each):
+        listed = ", ".join(f"{file.name} ({layout.name})" for layout, file in found[:12])
+        raise place.error(
+            f"this folder holds several manifests: {listed}. Give one of them as the source, or a * pattern for "
+            f"several, or ignore them with {place.setting('layout')}=folder"
+        )
+    if not in_parts:
+        place.findings.chosen += [file.title for _, file in found]
+    return [
+        (layout, replace(file, split=split or file.split)) for (layout, file), split in zip(found, splits, strict=True)
+    ]
+
+
+def _candidates(place: Place) -> Iterator[tuple[Layout, Place]]:
+    names = [name for name, file in place.neighbours.items() if not file.is_folder]
+    media = {name.partition(".")[0] for name in names if kind_of(name)}
+    for name in names:
+        beside_medium = name.partition(".")[0] in media and name.lower().endswith((".txt", ".json"))
+        layout = None if kind_of(name) or beside_medium else _layout_of(place.at(name), strictly=True)
+        if layout and place.source.layout in (None, layout.name):
+            yield layout, place.at(name)
+
+
+def _without_covered(place: Place, candidates: Iterator[tuple[Layout, Place]]) -> list[tuple[Layout, Place]]:
+    """Leave out files that repeat what their neighbours hold."""
+    found = {file.name: (layout, file) for layout, file in candidates}
+    unpacked = any(file.is_folder or kind_of(name) for name, file in place.neighbours.items())
+    kept = []
+    for name, (layout, file) in found.items():
+        if layout.name == "tar" and unpacked and not place.source.layout:  # a download beside its content
+            place.warn(f"The archive {file.title} was left out. To use it, make it a source of its own.")
+        elif layout.name == "commonvoice" and "train.tsv" in found and not is_split(name.partition(".")[0]):
+            place.warn(f"{file.title} was left out in favour of the split lists. To use it, give it as the source.")
+        elif not (name == "wav.scp" and "segments" in found):
+            kept.append((layout, file))
+    return kept
+
+
+def _manifests_by_split(place: Place) -> list[tuple[Layout, Place]]:
+    """As in train/metadata.csv beside test/metadata.csv."""
+    splits = [
+        place.at(n, split=n, is_folder=True) for n, file in place.neighbours.items() if file.is_folder and is_split(n)
+    ]
+    found = [_manifests_in(split) for split in splits]
+    if not any(found):
+        return []
+    return [item for split, items in zip(splits, found, strict=True) for item in items or [(folder.LAYOUT, split)]]

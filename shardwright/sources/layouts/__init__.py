@@ -1,0 +1,25 @@
+"""One file for each corpus layout. They are tried in this order, the particular before the general."""
+
+from shardwright.sources.layouts import (
+    coco,
+    commonvoice,
+    fairseq,
+    folder,
+    funasr,
+    json_manifest,
+    kaldi,
+    librispeech,
+    ljspeech,
+    nemo,
+    parquet,
+    segmentation,
+    table,
+    tars,
+    voxcpm,
+)
+
+_MODULES = (
+    tars, parquet, kaldi, coco, funasr, nemo, voxcpm, json_manifest, commonvoice, fairseq, table, ljspeech,
+    librispeech, segmentation, folder,
+)  # fmt: skip
+LAYOUTS = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}

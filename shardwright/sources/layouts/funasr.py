@@ -1,0 +1,19 @@
+"""FunASR's JSON Lines. Its lists, train_wav.scp and train_text.txt, are Kaldi's with a prefix."""
+
+from collections.abc import Iterator
+
+from shardwright.sources.columns import rows_of
+from shardwright.sources.layouts import json_manifest
+from shardwright.sources.place import Layout, Place
+from shardwright.sources.row import Row
+
+
+def _recognises(place: Place) -> bool:
+    return {"key", "source", "target"} <= json_manifest.first_keys(place)
+
+
+def _rows(place: Place) -> Iterator[Row]:
+    return rows_of(json_manifest.read_records(place), place, {"audio": "source", "text": "target"})
+
+
+LAYOUT = Layout("funasr", _recognises, _rows)

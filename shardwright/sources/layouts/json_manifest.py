@@ -1,0 +1,95 @@
+"""JSON Lines, or one JSON list of objects."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from shardwright import urls
+from shardwright.recipe.models import column_name
+from shardwright.sources.columns import Record, media_columns, rows_of
+from shardwright.sources.lines import read_text
+from shardwright.sources.place import Layout, Place
+from shardwright.sources.row import Row
+
+MAX_DOCUMENT = 1 << 30
+_DECODER = json.JSONDecoder(strict=False)  # allows a tab inside a string
+
+
+def opening(place: Place) -> str:
+    """The start of a JSON file, and nothing for any other."""
+    if urls.suffix(place.name.lower().removesuffix(".gz")) not in (".json", ".jsonl", ".ndjson", ".manifest"):
+        return ""
+    return next(_pieces(place), "")
+
+
+def first_keys(place: Place) -> set[str]:
+    return {column_name(key) for key in re.findall(r'"([^"\n]{1,60})"\s*:', opening(place))}
+
+
+def document(place: Place) -> Any:
+    pieces, size = [], 0
+    for piece in _pieces(place):
+        pieces.append(piece)
+        if (size := size + len(piece)) > MAX_DOCUMENT:
+            raise place.error("one JSON document may hold up to 1 GB. Save it as JSON Lines, an object a line")
+    try:
+        return _DECODER.decode("".join(pieces))
+    except (ValueError, RecursionError) as error:
+        raise place.error(
+            f"not valid JSON ({getattr(error, 'msg', 'too deep or too long')}). Mend it there",
+            getattr(error, "lineno", None),
+        ) from None
+
+
+def read_records(place: Place) -> Iterator[Record | Row]:
+    if _is_lines(place):
+        for number, line in place.lines():
+            if line is None:
+                yield place.long_line(number)
+            elif line := line.strip().lstrip("\ufeff"):
+                try:
+                    yield _record(place.origin(number), _DECODER.decode(line))
+                except (ValueError, RecursionError) as error:
+                    problem = f"not valid JSON ({getattr(error, 'msg', 'too deep or too long')})"
+                    yield Row(place.origin(number)).reject("bad_row", problem)
+        return
+    items = document(place)
+    if isinstance(items, dict):
+        lists = [value for value in items.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+        if len(lists) == 1:  # {"data": [...]}
+            items = lists[0]
+        elif all(isinstance(value, dict) for value in items.values()):  # by id, as SpeechBrain has it
+            items = [{"id": key, **value} for key, value in items.items()]
+        else:
+            items = [items]
+    for number, item in enumerate(items, 1):
+        yield _record(f"{place.title}, item {number}", item)
+
+
+def _record(origin: str, item: Any) -> Record | Row:
+    return (origin, item) if isinstance(item, dict) else Row(origin).reject("bad_row", "not a JSON object")
+
+
+def _is_lines(place: Place) -> bool:
+    """By content, since NeMo's manifests are lines named .json."""
+    start = next(_pieces(place), "").lstrip()
+    lines = [line for line in map(str.strip, start.split("\n", 50)[:50]) if line]
+    if ".jsonl" in place.name.lower():
+        return not (lines and lines[0] == "[")
+    for line in lines[:2] if len(lines) > 1 and lines[0][0] != "[" else ():
+        with suppress(ValueError, RecursionError):
+            return isinstance(_DECODER.decode(line), dict)
+    return not start.startswith(("[", "{"))
+
+
+def _pieces(place: Place) -> Iterator[str]:
+    return read_text(place.storage, place.url, place.source.encoding, place.recipe.limits, place.setting("encoding"))
+
+
+def rows(place: Place) -> Iterator[Row]:
+    return rows_of(read_records(place), place)
+
+
+LAYOUT = Layout("json", lambda place: bool(first_keys(place) & media_columns(place)), rows)

@@ -1,0 +1,44 @@
+"""LibriSpeech and LibriTTS: SPLIT/SPEAKER/CHAPTER/, with a .trans.txt or a .normalized.txt for each clip."""
+
+from collections.abc import Iterator
+
+from shardwright import urls
+from shardwright.sources.layouts.folder import media_rows
+from shardwright.sources.place import Layout, Place
+from shardwright.sources.row import Row, is_hidden, is_split
+
+
+def _recognises(place: Place) -> bool:
+    """Follows the first folder down, since a look at every folder would list the source twice."""
+    for _ in range(5):
+        if any(name.endswith((".trans.txt", ".normalized.txt")) for name in place.neighbours):
+            return True
+        below = [name for name, file in place.neighbours.items() if file.is_folder]
+        below = [name for name in below if name.isdigit() or is_split(name) or name.lower().startswith("libri")]
+        if not below:
+            break
+        place = place.at(below[0], is_folder=True)
+    return False
+
+
+def _rows(place: Place) -> Iterator[Row]:
+    for path, files in place.storage.walk(place.url, skip=is_hidden):
+        folders = urls.split(urls.join(place.url, path))[1].split("/")
+        split = folders[-3] if len(folders) > 2 and path.count("/") >= 2 and is_split(folders[-3]) else None
+        texts: dict[str, tuple[str, str]] = {}
+        for transcripts in (place.at(path, file.name) for file in files if file.name.endswith(".trans.txt")):
+            for number, line in transcripts.lines():
+                if fields := (line or "").strip().split(None, 1):
+                    texts[fields[0]] = transcripts.origin(number), "".join(fields[1:])
+        for row in media_rows(place, path, files):
+            row.id = urls.name(row.path).rpartition(".")[0]
+            row.speaker, row.split = row.id.replace("_", "-").partition("-")[0], split
+            if row.text_url is None:
+                row.text = texts.pop(row.id, ("", ""))[1]
+            yield row
+        for key, (origin, _) in texts.items():
+            row = Row(origin, id=key, kind="audio", speaker=key.partition("-")[0], split=split)
+            yield row.reject("missing", f"{key} has a text but no clip")
+
+
+LAYOUT = Layout("librispeech", _recognises, _rows, of_folder=True)

@@ -1,0 +1,26 @@
+"""CSV and TSV manifests with a header."""
+
+from collections.abc import Iterator
+
+from shardwright import urls
+from shardwright.sources.columns import rows_of
+from shardwright.sources.place import Layout, Place
+from shardwright.sources.row import Row
+from shardwright.sources.tables import find_header, read_table
+
+
+def is_delimited(place: Place) -> bool:
+    return urls.suffix(place.name.lower().removesuffix(".gz")) in (".csv", ".tsv", ".txt", ".tab", ".psv")
+
+
+def _recognises(place: Place) -> bool:
+    header = find_header(place) if is_delimited(place) else None
+    # A read-me may well have a line that says "Audio".
+    return header is not None and (len(header.names) > 1 or ".txt" not in place.name.lower())
+
+
+def rows(place: Place) -> Iterator[Row]:
+    return rows_of(read_table(place), place)
+
+
+LAYOUT = Layout("table", _recognises, rows)

@@ -1,0 +1,12 @@
+"""VoxCPM: JSON Lines with audio and text, and reference clips or prompts."""
+
+from shardwright.sources.layouts import json_manifest
+from shardwright.sources.place import Layout, Place
+
+
+def _recognises(place: Place) -> bool:
+    keys = json_manifest.first_keys(place)
+    return {"audio", "text"} <= keys and bool(keys & {"ref_audio", "is_prompt", "dataset_id"})
+
+
+LAYOUT = Layout("voxcpm", _recognises, json_manifest.rows)

@@ -1,0 +1,101 @@
+"""One would-be sample, as a source describes it."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shardwright import urls
+
+_AUDIO = (
+    ".wav .wave .flac .mp3 .ogg .oga .opus .m4a .m4b .mp4 .aac .webm .mka .amr .sph .aif .aiff .aifc .au .caf .w64 .wma"
+)
+_IMAGE = ".jpg .jpeg .jpe .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .jp2 .ppm .pgm .pbm"
+_KINDS = dict.fromkeys(_AUDIO.split(), "audio") | dict.fromkeys(_IMAGE.split(), "image")
+_SPLIT = re.compile(
+    r"(train|training|test|testing|dev|val|valid|validation|eval|evaluation)([-_.]?\d+|[-_](clean|other)([-_]\d+)?)?",
+    re.I,
+)
+
+
+@dataclass(slots=True)
+class Row:
+    origin: str
+    """Where it stands, for messages: "train.csv, line 3"."""
+    path: str = ""
+    """The media file as the source names it."""
+    url: str | None = None
+    part: str | None = None
+    """Where the media is inside the file at `url`, if that is a container."""
+    kind: str | None = None
+    incidental: bool = False
+    """Found by looking rather than listed, so that it is no row at all if the dataset is of the other kind."""
+    id: str | None = None
+    text: str | None = None
+    text_url: str | None = None
+    label: str | None = None
+    speaker: str | None = None
+    split: str | None = None
+    dataset_id: int | None = None
+    is_prompt: bool = False
+    duration: float | None = None
+    """The source's claim, which is only an estimate."""
+    start: float | None = None
+    stop: float | None = None
+    channel: int | None = None
+    ref_url: str | None = None
+    ref_duration: float | None = None
+    mask_url: str | None = None
+    # Where the layout has seen the files already, they need not be looked up again.
+    bytes: int | None = None
+    stamp: str | None = None
+    text_stamp: str | None = None
+    reason: str | None = None
+    detail: str | None = None
+    columns: Mapping[str, Any] | None = None
+    """The row as written, for `keep` and for filters."""
+
+    def reject(self, reason: str, problem: str) -> "Row":
+        if self.reason is None:
+            self.reason, self.detail = reason, f"{self.origin}: {problem}"
+        return self
+
+    def value(self, column: str) -> Any:
+        if self.columns and column in self.columns:
+            return self.columns[column]
+        return (
+            getattr(self, column)
+            if column in ("id", "path", "text", "label", "speaker", "split", "duration", "dataset_id")
+            else None
+        )
+
+
+def kind_of(path: str) -> str | None:
+    return _KINDS.get(urls.suffix(path))
+
+
+def is_split(name: str) -> bool:
+    return _SPLIT.fullmatch(name) is not None
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def as_name(value: Any) -> str | None:
+    """A cell as an identifier: the same whether the file held 7, 7.0 or " 7"."""
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return None if value is None else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def as_number(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None

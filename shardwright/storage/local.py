@@ -1,0 +1,51 @@
+"""The local disk, without fsspec, whose create-if-absent can have two winners."""
+
+import errno
+import os
+import re
+import shutil
+import stat
+import uuid
+from pathlib import Path
+
+from shardwright.storage.files import File
+
+# A write goes through such a file. One that a kill left behind is expiry's to delete.
+UNFINISHED = re.compile(r"\.shardwright-[0-9a-f]{32}\.part")
+
+
+def describe(path: str, name: str, listed: bool = False) -> File:
+    try:
+        found = os.stat(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ELOOP, errno.ENAMETOOLONG):
+            raise
+        if listed:  # a dangling link: it has no stamp, so it will be recorded as missing
+            return File(name, 0, "", 0)
+        raise FileNotFoundError(path) from error
+    return File(
+        name, found.st_size, f"{found.st_size}:{found.st_mtime_ns}", found.st_mtime, stat.S_ISDIR(found.st_mode)
+    )
+
+
+def put(path: Path, content: bytes | Path, mode: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".shardwright-{uuid.uuid4().hex}.part")
+    try:
+        if isinstance(content, bytes):
+            unfinished.write_bytes(content)
+        else:
+            shutil.copyfile(content, unfinished)
+        _sync(unfinished)
+        (os.link if mode == "create" else os.replace)(unfinished, path)
+        _sync(path.parent)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

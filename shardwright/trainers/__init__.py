@@ -1,0 +1,1 @@
+"""One file for each training set-up: its collation, its packing and its export."""

@@ -1,0 +1,213 @@
+"""Streaming from wdinfo files as Cosmos does, and the export to its native form of one folder for each key."""
+
+import json
+import os
+import random
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import webdataset
+from webdataset import tariterators
+
+from shardwright import urls
+from shardwright.dataset import tar
+from shardwright.errors import DamagedError, UsageError
+from shardwright.loading.decode import Sample
+from shardwright.loading.ranks import rank_and_world
+from shardwright.storage import Storage
+from shardwright.trainers.exporting import Export
+
+__all__ = ["Stream"]
+
+Location = str | os.PathLike[str]
+_TAR_BYTES = 256 << 20
+
+
+class _Shard(NamedTuple):
+    root: str
+    keys: tuple[str, ...]
+    name: str
+
+
+class Stream(torch.utils.data.IterableDataset[Sample]):
+    """Every sample once across ranks and workers; ranks may get unequal numbers.
+
+    Members are decoded by the first of `decoders` that takes them, as in webdataset; an error there goes to
+    `on_decode_error`, which may return True to skip the sample. Then they are named by their key, or by their
+    extension where one tar holds several. `keep` names those to keep. An augmentor returns the sample, or None to drop
+    it. With a `seed`, the shuffle is repeatable.
+    """
+
+    def __init__(
+        self,
+        wdinfo: Location | Sequence[Location],
+        keys: Sequence[str] | None = None,
+        decoders: Sequence[Any] = (),
+        on_decode_error: Callable[[Exception], bool] = webdataset.reraise_exception,
+        keep: Collection[str] | None = None,
+        augmentors: Sequence[Callable[[Sample], Sample | None]] = (),
+        shuffle_buffer: int = 0,
+        seed: int | None = None,
+        download: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._storage, self._shards, self.total = Storage.of(storage_options), list[_Shard](), 0
+        for location in [wdinfo] if isinstance(wdinfo, str | os.PathLike) else wdinfo:
+            self._add(urls.absolute(location), keys)
+        if not self._shards:
+            raise UsageError(f"{wdinfo} lists no shards. Give a wdinfo file whose data_list names tars.")
+        self._decoder = webdataset.autodecode.Decoder(
+            [webdataset.imagehandler(d) if isinstance(d, str) else d for d in decoders], post=[]
+        )
+        self._on_error, self._keep, self._augmentors = on_decode_error, keep, augmentors
+        self._buffer, self._download, self._seed, self._epoch = shuffle_buffer, download, seed, 0
+        self._rank, self._world = rank_and_world(rank, world_size)
+
+    def __len__(self) -> int:
+        """The samples of all ranks together, before augmentors drop any."""
+        return self.total
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __iter__(self) -> Iterator[Sample]:
+        worker = torch.utils.data.get_worker_info()
+        # Ranks first, so that few shards go to different ranks and not to one rank's workers.
+        me, readers = (
+            (worker.id if worker else 0) * self._world + self._rank,
+            (worker.num_workers if worker else 1) * self._world,
+        )
+        samples = self._share(me, readers)
+        if self._buffer:
+            mixer = random.Random(None if self._seed is None else f"{self._seed} {self._epoch} {me}")
+            samples = webdataset.filters._shuffle(samples, self._buffer, self._buffer, rng=mixer)
+        return filter(None, map(self._finish, samples))
+
+    def _add(self, url: str, keys: Sequence[str] | None) -> None:
+        try:
+            info = json.loads(self._storage.read(url))
+            root, names, total = (
+                urls.absolute(info["root"], urls.parent(url)),
+                info["data_list"],
+                int(info["total_key_count"]),
+            )
+            folders = tuple(keys or info["data_keys"])
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise UsageError(
+                f"{url} is not a wdinfo file with root, data_list, total_key_count and data_keys (or give keys): {error!r}"
+            ) from None
+        if folders == ("shards",) and urls.name(urls.parent(urls.parent(url))) == "versions":
+            root = urls.parent(urls.parent(urls.parent(url)))  # ours, which may have been moved
+        elif url.startswith("s3://") and not urls.is_url(info["root"]):  # others give a path within the bucket
+            root = urls.join("s3://" + urls.split(url)[1].partition("/")[0], info["root"].strip("/"))
+        self._shards += [_Shard(root, folders, name) for name in names]
+        self.total += total
+
+    def _share(self, me: int, readers: int) -> Iterator[Sample]:
+        shards = self._shards.copy()
+        if self._buffer:  # every reader must deal them alike, so this much is always seeded
+            random.Random(f"{self._seed} {self._epoch}").shuffle(shards)
+        if len(shards) >= readers:
+            for shard in shards[me::readers]:
+                yield from self._read(shard)
+        else:  # readers that share a shard take its samples in turn
+            sharing = range(me % len(shards), readers, len(shards))
+            yield from islice(self._read(shards[me % len(shards)]), sharing.index(me), None, len(sharing))
+
+    def _read(self, shard: _Shard) -> Iterator[Sample]:
+        with ExitStack() as stack:
+            locations = [urls.join(shard.root, key, shard.name) for key in shard.keys]
+            for parts in zip_longest(*(self._open(url, stack) for url in locations)):
+                if None in parts or len({part["__key__"] for part in parts}) > 1:
+                    raise DamagedError(
+                        f"The tars named {shard.name} under {shard.root} hold different samples. Write them again."
+                    )
+                sample = {"__key__": parts[0]["__key__"], "__url__": locations[0]}
+                for key, part in zip(shard.keys, parts, strict=True):
+                    members = {name: data for name, data in part.items() if not name.startswith("__")}
+                    # As NAME.EXTENSION, by which decoders choose.
+                    sample |= {
+                        f"{key if len(members) == 1 else name.partition('.')[0]}.{name.rpartition('.')[2]}": data
+                        for name, data in members.items()
+                    }
+                yield sample
+
+    def _open(self, url: str, stack: ExitStack) -> Iterator[Sample]:
+        source = url
+        try:
+            if self._download and urls.is_url(url):
+                source = f"{stack.enter_context(tempfile.TemporaryDirectory(prefix='shardwright-'))}/shard.tar"
+                self._storage.download(url, Path(source))
+            file = stack.enter_context(self._storage.open(source))
+        except FileNotFoundError:
+            raise DamagedError(f"The shard {url} is missing. Check the wdinfo's root, and the keys.") from None
+        if url.endswith(".tar"):  # webdataset reads a tar that is cut between two samples without a word
+            file.seek(max(file.seek(0, os.SEEK_END) - len(tar.END), 0))
+            if file.read() != tar.END:
+                raise DamagedError(f"The shard {url} is cut. Replace it with a whole copy.")
+            file.seek(0)
+        samples: Iterator[Sample] = tariterators.group_by_keys(
+            tariterators.tar_file_expander([{"url": url, "stream": file}])
+        )
+        return samples
+
+    def _finish(self, raw: Sample) -> Sample | None:
+        sample: Sample | None = {name: raw[name] for name in ("__key__", "__url__")}
+        wanted = {
+            name: data
+            for name, data in raw.items()
+            if "." in name and (self._keep is None or name.rpartition(".")[0] in self._keep)
+        }
+        try:
+            decoded = {name.rpartition(".")[0]: self._decoder.decode1(name, data) for name, data in wanted.items()}
+        except Exception as error:  # whatever a user's decoder raises
+            self._on_error(error)
+            return None
+        sample = {**(sample or {}), **decoded}
+        for augment in self._augmentors:
+            if (sample := augment(sample)) is None:
+                break
+        return sample
+
+
+def export(job: Export) -> Iterator[str]:
+    """A folder of tars for each member, with equal names and chunks, and SPLIT.wdinfo.json."""
+    extensions = {role: name.rpartition(".")[2].rpartition("_")[2] for role, name in job.info.members.items()}
+    for split in job.splits:
+        data = job.dataset(split)
+        tars = -(
+            -len(data)
+            // max(
+                min(_TAR_BYTES * len(data) // int(data.places["size"].sum()), job.info.recipe["shards"]["max_samples"]),
+                1,
+            )
+        )
+        chunk, samples = -(-len(data) // tars), job.samples(data)
+        names = [f"{split}-{number:06d}.tar" for number in range(-(-len(data) // chunk))]
+        for name in names:
+            unpacked = [(sample[:32].decode(), tar.unpack(sample)) for sample in islice(samples, chunk)]
+            job.write_all(
+                (
+                    f"{role}/{name}",
+                    b"".join(tar.pack(key, {extension: content[job.info.members[role]]}) for key, content in unpacked)
+                    + tar.END,
+                )
+                for role, extension in extensions.items()
+            )
+        wdinfo = {
+            "root": job.out,
+            "data_keys": list(extensions),
+            "data_list": names,
+            "total_key_count": len(data),
+            "chunk_size": chunk,
+        }
+        job.write_lines(f"{split}.wdinfo.json", [json.dumps(wdinfo, indent=1)])
+        if len(data) % chunk:
+            yield f"The last tar of {split} holds {len(data) % chunk:,} samples and the others {chunk:,}, since none is dropped or repeated."

@@ -1,0 +1,150 @@
+"""FunASR: its batch sampler, for any map-style dataset, and its JSON Lines."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardwright.errors import UsageError
+from shardwright.loading.dataset import Dataset
+from shardwright.loading.plan import halve
+from shardwright.loading.ranks import rank_and_world
+from shardwright.trainers.exporting import Export
+
+__all__ = ["BatchSampler"]
+
+_DEFAULT_MAX_SOURCE_LEN = 2048
+
+
+class BatchSampler:
+    """For `DataLoader(batch_sampler=...)`: sorted by source length, with largest cost x count within `batch_size`.
+
+    `dataset` is one of ours, or has FunASR's `get_source_len(i)` and `get_target_len(i)`; for any other, give the
+    lengths. A sample costs 1 (`example`), its source length (`length`), or that and 1.2 x its target's (`token`).
+    The limits apply to source + target length. `start_step` skips the first batches of the first epoch that is run.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        batch_type: str = "token",
+        shuffle: bool = True,
+        drop_last: bool = False,
+        rank: int | None = None,
+        num_replicas: int | None = None,
+        start_step: int = 0,
+        min_token_length: int = 0,
+        max_token_length: int | None = None,
+        seed: int = 0,
+        *,
+        source_lengths: Sequence[int] | None = None,
+        target_lengths: Sequence[int] | None = None,
+    ) -> None:
+        source, target = _lengths(dataset, source_lengths, target_lengths)
+        costs = {"example": np.ones_like(source), "length": source, "token": source + target * 6 // 5}
+        if batch_type not in costs or batch_size < 1:
+            raise UsageError(
+                f'batch_type is one of {", ".join(costs)}, and batch_size 1 or more; got "{batch_type}" and {batch_size}.'
+            )
+        self.rank, self.num_replicas = rank_and_world(rank, num_replicas)
+        both = source + target
+        self._kept = np.flatnonzero(
+            (both >= min_token_length) & (both <= (np.inf if max_token_length is None else max_token_length))
+        )
+        self.filtered = len(source) - len(self._kept)
+        """How many samples the length limits leave out."""
+        self._source, self._costs, self._budget = source, costs[batch_type], batch_size
+        self._shuffle, self._drop_last, self._seed = shuffle, drop_last, seed
+        self._skip, self._started = start_step, False
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch: int) -> None:
+        if self._started:
+            self._skip = 0
+        random = np.random.default_rng([self._seed, epoch])
+        order = random.permutation(self._kept) if self._shuffle else self._kept
+        order = order[np.argsort(self._source[order], kind="stable")]
+        spans, world = list(_fill(self._costs[order].tolist(), self._budget)), self.num_replicas
+        if self._drop_last:  # at random, since the last batch always holds the longest samples
+            spans = [spans[i] for i in sorted(random.permutation(len(spans))[: len(spans) // world * world])]
+        steps = -(-len(spans) // world)
+        if not steps or steps * world > len(order):
+            raise UsageError(
+                f"{len(order)} samples cannot give each of {world} ranks the same number of batches. Use fewer ranks, "
+                "larger batches or wider length limits, or pass drop_last=True."
+            )
+        spans = halve(spans, steps * world)
+        spans = [spans[i] for i in random.permutation(len(spans))] if self._shuffle else spans
+        self.dropped = len(order) - sum(stop - start for start, stop in spans)
+        """How many samples `drop_last` leaves out of this epoch."""
+        self._batches = [
+            order[start:stop].tolist() for start, stop in spans[self.rank * steps : (self.rank + 1) * steps]
+        ]
+
+    def __len__(self) -> int:
+        return max(len(self._batches) - self._skip, 0)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        self._started = True
+        yield from self._batches[self._skip :]
+        self._skip = 0
+
+
+def _fill(costs: list[int], budget: int) -> Iterator[tuple[int, int]]:
+    start = largest = 0
+    for index, cost in enumerate(costs):
+        if index > start and max(largest, cost) * (index - start + 1) > budget:
+            yield start, index
+            start, largest = index, 0
+        largest = max(largest, cost)
+    if costs:
+        yield start, len(costs)
+
+
+def _lengths(dataset: Any, source: Any, target: Any) -> tuple[Any, Any]:
+    if source is None and isinstance(dataset, Dataset):
+        source = dataset.column("num_samples") * 100 // dataset.info.sample_rate
+        target = dataset.column("num_tokens") if "tokens" in dataset.info.members else None
+    elif source is None and hasattr(dataset, "get_source_len"):
+        source = [dataset.get_source_len(i) for i in range(len(dataset))]
+        target = (
+            [dataset.get_target_len(i) for i in range(len(dataset))] if hasattr(dataset, "get_target_len") else None
+        )
+    if source is None or len(source) != len(dataset) or (target is not None and len(target) != len(dataset)):
+        raise UsageError(
+            "Give source_lengths, and optionally target_lengths, with a number for each sample of the dataset."
+        )
+    return np.asarray(source, np.int64), np.asarray(np.zeros(len(source)) if target is None else target, np.int64)
+
+
+def source_len(num_samples: int, sample_rate: int) -> int:
+    """In frames of 10 ms."""
+    return num_samples * 100 // sample_rate
+
+
+def target_len(text: str) -> int:
+    return len(text.split()) if " " in text else len(text)
+
+
+def export(job: Export) -> Iterator[str]:
+    """SPLIT.jsonl beside audio/."""
+    job.require("audio", "text")
+    too_long = 0
+    for split in job.splits:
+        rows = [
+            {
+                "key": re.sub(r"\s", "_", clip.name),
+                "source": clip.url,
+                "source_len": source_len(clip.fields["num_samples"], job.info.sample_rate),
+                "target": clip.text,
+                "target_len": target_len(clip.text),
+            }
+            for clip in job.clips(split)
+        ]
+        too_long += sum(int(row["source_len"]) > _DEFAULT_MAX_SOURCE_LEN for row in rows)  # type: ignore[call-overload]
+        job.write_lines(f"{split}.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows))
+    if too_long:
+        yield f"{too_long:,} clips are over 20.48 s, and FunASR silently drops them unless you raise its max_source_length."

@@ -1,0 +1,51 @@
+"""Image training: endless uint8 batches on a device, and a picture of one."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from PIL import Image
+
+from shardwright.errors import UsageError
+from shardwright.loading.dataset import Dataset
+from shardwright.loading.loader import Loader
+from shardwright.loading.ranks import rank_and_world
+
+__all__ = ["class_names", "endless", "grid", "print0"]
+
+
+def endless(
+    data: Dataset, batch_size: int, device: str | torch.device = "cpu", labels: bool = True, **options: Any
+) -> Iterator[Any]:
+    """(images, labels), or images alone, epoch after epoch. Images are uint8 [B, 3, H, W]; `options` are the Loader's."""
+    if data.info.kind != "image" or (labels and "label" not in data.info.members):
+        lacks = "images" if data.info.kind != "image" else "labels. Pass labels=False"
+        raise UsageError(f"The dataset has no {lacks}.")
+    loader = Loader(data, batch_size=batch_size, device=device, endless=True, **options)
+    return ((batch["images"], batch["labels"]) if labels else batch["images"] for batch in loader)
+
+
+def class_names(data: Dataset) -> dict[int, str]:
+    """By id; empty for a dataset without labels."""
+    return dict(enumerate(data.classes)) or {index: label for label, index in data.info.class_ids.items()}
+
+
+def grid(images: torch.Tensor, columns: int | None = None, gap: int = 2) -> Image.Image:
+    """A uint8 batch as one picture, which loggers such as `wandb.Image` take as it is."""
+    if images.dtype != torch.uint8 or images.ndim != 4 or not len(images):
+        raise UsageError(
+            f"grid takes uint8 [B, 3, H, W], not {images.dtype} {list(images.shape)}. Scale to 0-255 and convert."
+        )
+    columns = min(columns or math.ceil(math.sqrt(len(images))), len(images))
+    height, width = images.shape[2] + gap, images.shape[3] + gap
+    picture = Image.new("RGB", (columns * width + gap, math.ceil(len(images) / columns) * height + gap), "white")
+    for index, image in enumerate(images.cpu().permute(0, 2, 3, 1).numpy()):
+        picture.paste(Image.fromarray(image), (gap + index % columns * width, gap + index // columns * height))
+    return picture
+
+
+def print0(*values: Any, **options: Any) -> None:
+    """`print`, on rank 0 alone."""
+    if rank_and_world()[0] == 0:
+        print(*values, **options)

@@ -1,0 +1,168 @@
+"""VoxCPM: its collated batch, its packed sequence, and its manifest."""
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from shardwright.loading.collate import pad
+from shardwright.loading.decode import Sample
+from shardwright.loading.device import to_device
+from shardwright.trainers.exporting import Export
+from shardwright.trainers.logmel import LogMel
+
+__all__ = ["LogMel", "Packer", "collate"]
+
+_PADDING = -100
+_TARGET_MARKS, _PROMPT_MARKS = (101, 102), (103, 104)
+
+
+class AudioEncoder(Protocol):
+    hop_length: int
+    sample_rate: int
+
+    def encode(self, wave: torch.Tensor, sample_rate: int, /) -> torch.Tensor: ...
+
+
+def collate(samples: Sequence[Sample]) -> dict[str, Any]:
+    """For `Loader(collate=...)`."""
+    batch = {
+        "text_tokens": pad([sample.get("tokens", ()) for sample in samples], np.int32, _PADDING),
+        "audio_tokens": pad([sample["audio"] for sample in samples], np.float32, _PADDING),
+        "task_ids": torch.ones(len(samples), dtype=torch.int32),
+        "dataset_ids": torch.tensor([sample.get("dataset_id", 0) for sample in samples], dtype=torch.int32),
+        "is_prompts": [bool(sample.get("is_prompt")) for sample in samples],
+    }
+    if any("ref_audio" in sample for sample in samples):
+        references = [clip if len(clip := sample.get("ref_audio", ())) else [_PADDING] for sample in samples]
+        batch["ref_audio_tokens"] = pad(references, np.float32, _PADDING)
+    return batch
+
+
+class _Clip(NamedTuple):
+    start: int
+    """Where its first patch stands in the sequence."""
+    patches: torch.Tensor
+    is_target: bool
+    has_loss: bool
+
+
+class Packer:
+    """Turns a collated batch into the sequences that the model trains on. Give it an encoder that is on `device`."""
+
+    def __init__(
+        self,
+        encoder: AudioEncoder | None = None,
+        patch_size: int = 1,
+        max_len: int = 4096,
+        num_datasets: int = 1,
+        device: str | torch.device = "cpu",
+    ) -> None:
+        self._device = torch.device(device)
+        self._encoder: AudioEncoder = LogMel().to(self._device) if encoder is None else encoder
+        self._patch_size, self._max_len, self._num_datasets = patch_size, max_len, max(num_datasets, 1)
+
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+        dataset_ids = batch["dataset_ids"].tolist()
+        if max(dataset_ids) >= self._num_datasets:
+            raise ValueError(
+                f"A sample has dataset_id {max(dataset_ids)}. Make the Packer with num_datasets={max(dataset_ids) + 1} or more."
+            )
+        seconds, tokens_used = np.zeros((2, self._num_datasets), np.int64)
+        targets, references = self._encode(batch, "audio"), self._encode(batch, "ref_audio")
+        tracks, clips = [], []
+        for row, text in enumerate(batch["text_tokens"].tolist()):
+            text = [token for token in text if token != _PADDING]
+            target, reference = targets[row], references[row]
+            is_prompt = batch["is_prompts"][row] and reference is None
+            track = [] if reference is None else [_PROMPT_MARKS[0], *[0] * len(reference), _PROMPT_MARKS[1]]
+            own = [] if reference is None else [_Clip(1, reference, False, False)]
+            if target is None:
+                raise ValueError(f"Row {row} of the batch holds no audio.")
+            opening, closing = _PROMPT_MARKS if is_prompt else _TARGET_MARKS
+            clips.append([*own, _Clip(len(track) + len(text) + 1, target, True, not is_prompt)])
+            tracks.append([*track, *text, opening, *[0] * len(target), closing])
+            frames = sum(len(clip.patches) for clip in clips[-1]) * self._patch_size
+            seconds[dataset_ids[row]] += int(frames / 25)  # as upstream counts them, whatever the encoder's rate
+            tokens_used[dataset_ids[row]] += len(text)
+        if over := sum(len(track) > self._max_len for track in tracks):
+            warnings.warn(
+                f"{over} samples are cut at max_len ({self._max_len}) and lose their ends. Build with --max-length.",
+                stacklevel=2,
+            )
+        counters = {"audio_duration_consumed": seconds, "text_token_consumed": tokens_used}
+        return self._assemble(tracks, clips, dataset_ids, counters)
+
+    def _encode(self, batch: Mapping[str, Any], name: str) -> list[torch.Tensor | None]:
+        """Each clip as [patches, patch_size, D]. They are encoded one by one, so that none depends on its batch-mates."""
+        waves = batch.get(f"{name}_tokens")
+        if waves is None:
+            return [None] * len(batch["is_prompts"])
+        lengths, encoder, encoded = (waves != _PADDING).sum(1).tolist(), self._encoder, list[torch.Tensor | None]()
+        for wave, length in zip(to_device(waves, self._device), lengths, strict=True):
+            if not length:
+                encoded.append(None)
+                continue
+            padded = torch.nn.functional.pad(wave[:length], (0, -length % (encoder.hop_length * self._patch_size)))
+            with torch.no_grad():
+                frames = encoder.encode(padded[None, None], encoder.sample_rate)[0].T
+            encoded.append(frames.reshape(-1, self._patch_size, frames.shape[1]))
+        return encoded
+
+    def _assemble(
+        self, tracks: list[list[int]], clips: list[list[_Clip]], dataset_ids: list[int], counters: dict[str, Any]
+    ) -> dict[str, torch.Tensor]:
+        """The masks are made on the host, and only the features on the device."""
+        width = max(map(len, tracks))
+        tokens, real, audio, loss, labels = np.zeros((5, len(tracks), width), np.int32)
+        features = clips[0][0].patches.new_zeros(
+            len(tracks), width, *clips[0][0].patches.shape[1:], dtype=torch.float32
+        )
+        for row, track in enumerate(tracks):
+            tokens[row, : len(track)], real[row, : len(track)] = track, 1
+            for start, patches, is_target, has_loss in clips[row]:
+                stop = start + len(patches)
+                features[row, start:stop] = patches
+                audio[row, start:stop], loss[row, start:stop], labels[row, stop - 1] = 1, has_loss, is_target
+        by_position = {
+            "text_tokens": tokens,
+            "text_mask": real - audio,
+            "audio_mask": audio,
+            "loss_mask": loss,
+            "position_ids": real * np.arange(width, dtype=np.int64),
+            "labels": labels,
+            "audio_task_ids": audio,
+            "audio_dataset_ids": audio * (np.array(dataset_ids, np.int32)[:, None] + 1),
+        }
+        arrays = {name: array[:, : self._max_len] for name, array in by_position.items()} | counters
+        packed = to_device({name: torch.tensor(array) for name, array in arrays.items()}, self._device)
+        return packed | {"audio_feats": features[:, : self._max_len].contiguous()}
+
+
+def export(job: Export) -> Iterator[str]:
+    """SPLIT.jsonl beside audio/."""
+    job.require("audio", "text")
+    for split in job.splits:
+        rows = [
+            {
+                "audio": clip.url,
+                "text": clip.text,
+                "duration": clip.fields["duration"],
+                "dataset_id": clip.fields["dataset_id"],
+                "is_prompt": clip.fields["is_prompt"],
+                **(
+                    {"ref_audio": clip.ref_url, "ref_duration": clip.ref_samples / job.info.sample_rate}
+                    if "ref_audio" in job.info.members
+                    else {}
+                ),
+            }
+            for clip in job.clips(split)
+        ]
+        rows.sort(
+            key=lambda row: row.get("ref_audio") is None
+        )  # the trainer takes the column's type from the first rows
+        job.write_lines(f"{split}.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows))
+    yield from job.unless_rate(16000, "VoxCPM")

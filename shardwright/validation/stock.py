@@ -1,0 +1,85 @@
+"""The smoke test's first pass: the shards through stock webdataset and a torch DataLoader, as a trainer would read them."""
+
+import io
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import soundfile
+import torch
+import webdataset
+
+from shardwright.dataset.store import Version
+from shardwright.errors import DamagedError
+from shardwright.loading.decode import Sample, decode
+from shardwright.processes import exit_with_parent
+
+_BATCH = 8
+_BATCH_VALUES = 1 << 24
+
+
+class Stretch(NamedTuple):
+    """The first samples of a shard, by the lengths that the ledger records for them."""
+
+    shard: str
+    lengths: Sequence[int]
+
+
+def stock_batches(version: Version, stretches: Sequence[Stretch], timeout: float) -> Iterator[list[Sample]]:
+    """As lists of arrays: tensors would need more shared memory than many containers have."""
+    yield from torch.utils.data.DataLoader(
+        _Shards(version, stretches),
+        batch_size=None,
+        num_workers=min(len(stretches), 2),
+        collate_fn=list,
+        timeout=timeout,
+        worker_init_fn=_start_worker,
+    )
+
+
+def _start_worker(number: int) -> None:
+    exit_with_parent()
+
+
+class _Shards(torch.utils.data.IterableDataset[list[Sample]]):
+    def __init__(self, version: Version, stretches: Sequence[Stretch]) -> None:
+        self._version, self._stretches = version, stretches
+
+    def __iter__(self) -> Iterator[list[Sample]]:
+        worker, batch, values = torch.utils.data.get_worker_info(), [], 0
+        for stretch in self._stretches[worker.id :: worker.num_workers] if worker else self._stretches:
+            for sample in self._read(stretch):
+                batch.append(sample)
+                values += sample[self._version.info.kind].size
+                if len(batch) == _BATCH or values > _BATCH_VALUES:
+                    yield batch
+                    batch, values = [], 0
+        if batch:
+            yield batch
+
+    def _read(self, stretch: Stretch) -> Iterator[Sample]:
+        store, info = self._version.store, self._version.info
+
+        def open_shard(url: str, *_: Any, **__: Any) -> Any:
+            return store.storage.open(store.url("shards", stretch.shard), buffer=2 << 20)
+
+        webdataset.gopen_schemes["shardwright"] = open_shard  # it has no handler for s3://, nor for storage_options
+        shard = webdataset.WebDataset(
+            [f"shardwright:{stretch.shard}"], shardshuffle=False, nodesplitter=None, workersplitter=None
+        )
+        lengths = []
+        for raw in islice(shard, len(stretch.lengths)):
+            if {name for name in raw if not name.startswith("__")} != set(info.members.values()):
+                raise DamagedError(
+                    f"webdataset finds other members than info.json names in {raw['__key__']} of {stretch.shard}."
+                )
+            if (
+                info.kind == "audio"
+                and soundfile.info(io.BytesIO(raw[info.members["audio"]])).samplerate != info.sample_rate
+            ):
+                raise DamagedError(f"The sample {raw['__key__']} of {stretch.shard} is not at {info.sample_rate} Hz.")
+            sample = decode(raw["__key__"], raw, info.members)
+            lengths.append(sample["length"])
+            yield sample
+        if lengths != list(stretch.lengths):
+            raise DamagedError(f"The samples that webdataset reads from {stretch.shard} are not those in the ledger.")

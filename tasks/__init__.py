@@ -1,0 +1,1 @@
+"""Prefect tasks. Each calls the library; none passes samples."""

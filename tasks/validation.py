@@ -1,0 +1,72 @@
+"""Validating a stored version, and having another work pool do it."""
+
+import json
+
+from prefect import get_client, task
+from prefect.artifacts import create_table_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
+from prefect.client.schemas.objects import FlowRun
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Cancelling
+
+from shardwright.dataset.store import Store
+from shardwright.errors import UsageError
+from shardwright.progress import log
+from shardwright.recipe.models import Validation
+from shardwright.validation.validator import Report, validate_version
+
+
+@task(cache_policy=NO_CACHE, persist_result=False, tags=["shardwright"])
+def validate_stored(store: Store, version: int | None, folder: str | None, device: str, full: bool) -> Report:
+    """Read the shards back and run the smoke test."""
+    report = validate_version(
+        store.folder(folder) if folder else store.version(version), device, full, published=not folder
+    )
+    # A build on another machine reads the result from here, since the two may share no result storage.
+    create_table_artifact([report], key="shardwright-validation", description="The validation's figures")
+    return report
+
+
+def check_deployment(name: str) -> None:
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_deployment_by_name(name)
+    except (ObjectNotFound, ValueError):
+        raise UsageError(
+            f'validation.deployment: Prefect has no deployment "{name}". Deploy it, and name it as FLOW/NAME.'
+        ) from None
+
+
+def validate_on_deployment(settings: Validation, destination: str, folder: str, recipe: str | None) -> Report:
+    name = str(settings.deployment)
+    log.info("Waiting for the deployment %s.", name)
+    parameters = {"destination": destination, "folder": folder, "recipe": recipe}
+    if settings.device != "auto":  # otherwise the deployment's own choice stands
+        parameters["device"] = settings.device
+    run = run_deployment(name, parameters=parameters, timeout=settings.timeout, poll_interval=1)
+    assert isinstance(run, FlowRun)
+    with get_client(sync_client=True) as client:
+        if run.state is None or not run.state.is_final():
+            client.set_flow_run_state(
+                run.id, Cancelling() if run.state and run.state.is_running() else Cancelled(), force=True
+            )
+            return {
+                "problems": [
+                    f"The deployment {name} did not finish within {settings.timeout:g} s. Check that its work pool has a worker."
+                ]
+            }
+        artifacts = client.read_artifacts(
+            artifact_filter=ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[run.id]))
+        )
+    reports: list[Report] = [
+        json.loads(str(artifact.data))[0] for artifact in artifacts if artifact.key == "shardwright-validation"
+    ]
+    if not reports or (reports[0]["passed"] and not run.state.is_completed()):
+        return {
+            "problems": [
+                f"The run {run.name} of the deployment {name} ended {run.state.name} with no result. {run.state.message or ''}"
+            ]
+        }
+    return reports[0] | {"deployment": name}
