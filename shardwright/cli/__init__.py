@@ -4,7 +4,8 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from cyclopts import App, CycloptsError
 
@@ -26,7 +27,7 @@ app = App(
     help_format="plaintext",
     suppress_keyboard_interrupt=False,
 )
-_COMMANDS = (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     build.build, inspect.validate, inspect.info, inspect.rejects, versions.history, versions.diff, versions.rollback,
     versions.pin, versions.expire, versions.export, serve.serve,
 )  # fmt: skip
@@ -41,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    details = {}
+    details: dict[str, Any] = {}
     try:
         app(
             arguments,

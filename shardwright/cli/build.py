@@ -91,4 +91,4 @@ def _through_prefect(recipe: str | None, overrides: list[str], options: dict[str
         from shardwright.flows import refresh_dataset
 
         wait_for_server()
-        return refresh_dataset(recipe and urls.absolute(recipe), overrides, **options)
+        return dict(refresh_dataset(recipe and urls.absolute(recipe), overrides, **options))

@@ -28,7 +28,7 @@ def check_before_prefect(recipe: str | None, overrides: Sequence[str]) -> None:
 
     refuse_credentials(overrides)
     with suppress(LookupError):  # blocks can be read only in the flow
-        load_recipe(recipe, overrides, blocks={}.__getitem__)  # type: ignore[var-annotated]
+        load_recipe(recipe, overrides, blocks=dict[str, str]().__getitem__)
 
 
 @contextmanager
@@ -43,8 +43,8 @@ def prefect_api(quiet: bool, port: int | None = None) -> Iterator[Callable[[], s
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
     settings = get_current_settings()
-    if url := settings.api.url:
-        yield lambda: _check(url)
+    if configured := settings.api.url:
+        yield lambda: _check(configured)
         return
     from filelock import FileLock
 

@@ -64,4 +64,4 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> torch.Tensor:
     like = torch.from_numpy(np.empty(0, dtype))
     if torch.utils.data.get_worker_info() is None or 0 in shape:
         return like.new_empty(shape)
-    return like.set_(torch.UntypedStorage._new_shared(int(np.prod(shape)) * dtype.itemsize), 0, shape)
+    return like.set_(torch.UntypedStorage._new_shared(int(np.prod(shape)) * dtype.itemsize)).view(shape)

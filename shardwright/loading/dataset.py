@@ -114,7 +114,7 @@ class Dataset:
     def column(self, name: str) -> NDArray[Any]:
         """A column of the ledger, such as id, num_tokens or speaker, by index. No sample is read."""
         values: NDArray[Any] = self._version.ledger([name], status="kept", split=self.split)[name].to_numpy()
-        return values[self.places["row"]]
+        return np.asarray(values[self.places["row"]])
 
     def select(self, indices: Sequence[int] | NDArray[Any]) -> "Dataset":
         """The samples at some indices, or where a mask is true."""

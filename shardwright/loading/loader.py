@@ -218,7 +218,7 @@ class Loader:
         return self._planned[1:]
 
     def _check_budget(self) -> None:
-        budget = self._batching.max_tokens
+        budget = self._batching.max_tokens or 0
         for data in self._datasets if budget else ():
             if over := int(np.count_nonzero(data.lengths > budget)):
                 longest = int(data.lengths.argmax())

@@ -1,7 +1,7 @@
 """The order in which an epoch meets its samples: shuffled blocks, so that reads are long and batches still mix."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ def shares(weights: Sequence[float], epoch_size: int) -> list[int]:
 
 def epoch_order(parts: Sequence[Part], seed: int, epoch: int, shuffle: bool) -> Indices:
     """Indices into the datasets laid end to end. Each dataset goes on where the last epoch left it."""
-    dtype = np.int32 if sum(part.samples for part in parts) < 2**31 else np.int64
+    dtype: Any = np.int32 if sum(part.samples for part in parts) < 2**31 else np.int64
     streams, base = [], 0
     for number, part in enumerate(parts):
         first, last = epoch * part.per_epoch, (epoch + 1) * part.per_epoch
@@ -58,8 +58,8 @@ def _block(part: Part) -> int:
     return max(min(_BLOCK_BYTES * part.samples // max(part.bytes, 1), part.samples // _MIN_BLOCKS), 1)
 
 
-def _one_pass(part: Part, random: np.random.Generator, dtype: type) -> Indices:
+def _one_pass(part: Part, random: np.random.Generator, dtype: Any) -> Indices:
     block = _block(part)
-    starts = np.arange(-int(random.integers(block)), part.samples, block).astype(dtype)
+    starts: Indices = np.arange(-int(random.integers(block)), part.samples, block).astype(dtype)
     order: Indices = (random.permutation(starts)[:, None] + np.arange(block, dtype=dtype)).ravel()
     return order[(order >= 0) & (order < part.samples)]

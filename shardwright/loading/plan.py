@@ -63,7 +63,7 @@ def plan_epoch(lengths: Indices, total_bytes: int, batching: Batching, world: in
         if batching.drop_last and batching.batch_size and not batching.max_tokens
         else total
     )
-    order = np.arange(used, dtype=np.int32 if total < 2**31 else np.int64)
+    order = np.arange(used, dtype=np.int32) if total < 2**31 else np.arange(used)
     edges = _windows(lengths[:used], total_bytes, batching, world) if used else [0]
     rounds = []
     for first in range(0, len(edges) - 1, world):

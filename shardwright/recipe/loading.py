@@ -144,7 +144,7 @@ def _apply(settings: dict[str, Any], override: str) -> None:
 
 
 def _anchor_paths(settings: dict[str, Any], base: str) -> None:
-    def anchor(holder: Any, key: str | int) -> None:
+    def anchor(holder: Any, key: Any) -> None:
         value = holder[key] if isinstance(holder, list) else holder.get(key)
         if isinstance(value, str) and value:
             _refuse_credentials(value)

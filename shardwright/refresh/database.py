@@ -12,7 +12,7 @@ _MEMORY = "512MB"
 
 class Database:
     def __init__(self, scratch: Path) -> None:
-        settings = {
+        settings: dict[str, Any] = {
             "memory_limit": _MEMORY,
             "threads": 2,
             "preserve_insertion_order": False,

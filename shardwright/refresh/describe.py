@@ -110,7 +110,7 @@ def describe(attempt: Attempt) -> Info:
     info = Info(
         version=attempt.entry.version + 1,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        kind=blueprint.kind,  # type: ignore[arg-type]
+        kind=blueprint.kind,
         rows=sum(source.rows for source in sources.values()),
         kept=sum(source.kept for source in sources.values()),
         rejected=dict(sorted(rejected.items(), key=lambda item: (-item[1], item[0]))),

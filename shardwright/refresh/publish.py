@@ -39,7 +39,7 @@ def write_manifests(attempt: Attempt) -> str | None:
     try:
         gates.check_hold(attempt.entry, run.allow, run.hold_at_start)
         if problems := list(
-            gates.problems(attempt.db, info, attempt.parent and attempt.parent.info, run.recipe, run.allow)
+            gates.problems(attempt.db, info, attempt.parent.info if attempt.parent else None, run.recipe, run.allow)
         ):
             raise BlockedError(" ".join(problems))
     except BlockedError as error:
@@ -80,11 +80,11 @@ def publish(attempt: Attempt) -> Summary:
     if run.dry_run:
         return _dry_summary(attempt)
     entry = attempt.entry
+    releases = entry.hold is not None and "hold" in run.allow and entry.hold == run.hold_at_start
     if version is not None:
         _commit(attempt, version)
-    elif entry.hold is not None and "hold" in run.allow and entry.hold == run.hold_at_start:
-        if not store.log.append(entry.followed_by("release", hold=None)):
-            raise SupersededError("another command committed first")
+    elif releases and not store.log.append(entry.followed_by("release", hold=None)):
+        raise SupersededError("another command committed first")
     store.update_latest()
     # The ledger now says all that they did.
     receipts = {

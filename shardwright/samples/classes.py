@@ -21,7 +21,7 @@ def assign_ids(labels: Iterable[str], listed: Sequence[str], given_before: Mappi
     labels = sorted(labels)
     present = {*labels, *given_before}
     keyed = any(line not in present and line.split()[0] in present for line in listed if line.strip())
-    pairs = [(*line.split(None, 1), line)[:2] if keyed else (line, line) for line in listed]
+    pairs = [(line.split()[0], line.split(None, 1)[-1]) if keyed else (line, line) for line in listed if line.strip()]
     ids = dict(given_before)
     if all(_INTEGER.fullmatch(label) and ids.get(label, int(label)) == int(label) for label in present):
         ids |= {label: int(label) for label in labels}

@@ -45,7 +45,8 @@ _MODELS: dict[str, dict[str, Callable[[Extent, Recipe], int]]] = {
 
 
 def choose_model(recipe: Recipe, kind: str) -> str:
-    model = recipe.length.model or next(iter(_MODELS[kind]))
+    default = next(iter(_MODELS[kind]))
+    model = recipe.length.model or default
     if model not in _MODELS[kind]:
         raise UsageError(f"length.model cannot be {model} for {kind}. Choose {' or '.join(_MODELS[kind])}.")
     hop = recipe.audio.sample_rate / recipe.length.frames_per_second

@@ -29,7 +29,8 @@ def call(url: str, options: Mapping[str, Any], action: Callable[[Any, str], T]) 
         stop=tenacity.stop_after_attempt(5),
         reraise=True,
     )
-    return retrying(_checked, action, fs, fs._strip_protocol(protocol.rpartition("::")[2] + path))
+    result: T = retrying(_checked, action, fs, fs._strip_protocol(protocol.rpartition("::")[2] + path))
+    return result
 
 
 def list_s3(folder: str, options: Mapping[str, Any], **query: str) -> Iterator[File]:
@@ -69,7 +70,7 @@ def by_folder(files: Iterator[File], skip: Callable[[str], bool]) -> Iterator[tu
 def describe(info: Mapping[str, Any]) -> File:
     marks = ("ETag", "etag", "CRC", "blob_id", "mtime", "Last-Modified", "last_modified", "modify", "created")
     mark = next((info[key] for key in marks if info.get(key)), "")
-    time = info.get("LastModified") or info.get("mtime") or info.get("last_modified")
+    time: Any = info.get("LastModified") or info.get("mtime") or info.get("last_modified")
     # Where a file system tells no time, a file counts as new, so that expiry's grace period spares it.
     modified = (
         time.timestamp() if hasattr(time, "timestamp") else time if isinstance(time, int | float) else float("inf")

@@ -46,7 +46,7 @@ def layer_norm(audio: NDArray[Any]) -> NDArray[np.float32]:
 
 def longest_first(sizes: Sequence[int] | NDArray[Any]) -> list[int]:
     """Ties fall as they do upstream."""
-    return list(np.lexsort((np.random.RandomState(1).permutation(len(sizes)), sizes))[::-1].tolist())
+    return list(np.lexsort((np.random.RandomState(1).permutation(len(sizes)), np.asarray(sizes)))[::-1].tolist())
 
 
 def export_fairseq(job: Export) -> Iterator[str]:

@@ -64,7 +64,8 @@ class _Test:
         self._model = TinyModel().to(device)
         self._keys: set[str] = set()
         self._batches = self._loaded = self._real = self._padded = 0
-        self._seconds, self._first_batch = 0.0, None
+        self._seconds = 0.0
+        self._first_batch: float | None = None
         if device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(device)
 

@@ -17,9 +17,10 @@ from shardwright.sources.layouts import (
     tars,
     voxcpm,
 )
+from shardwright.sources.place import Layout
 
 _MODULES = (
     tars, parquet, kaldi, coco, funasr, nemo, voxcpm, json_manifest, commonvoice, fairseq, table, ljspeech,
     librispeech, segmentation, folder,
 )  # fmt: skip
-LAYOUTS = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}
+LAYOUTS: dict[str, Layout] = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}

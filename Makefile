@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+# Pinned, because an open range takes gigabytes of CUDA and sends pip backtracking over boto3.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps voxcpm
+	touch $@
+
+demo: .venv/installed
+	$(BIN)/shardwright build examples/speech.yaml
+	$(BIN)/shardwright rejects out/speech
+	$(BIN)/shardwright build examples/shapes.yaml --no-prefect
+	$(BIN)/shardwright validate out/shapes --full
+
+test: .venv/installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
