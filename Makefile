@@ -6,8 +6,8 @@ BIN := .venv/bin
 # Pinned, because an open range takes gigabytes of CUDA and sends pip backtracking over boto3.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test]'
-	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps voxcpm
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[test]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --no-deps voxcpm
 	touch $@
 
 demo: .venv/installed

@@ -1,0 +1,73 @@
+"""Makes the example media: words spoken by espeak-ng, and drawn shapes. Some rows are bad on purpose."""
+
+import io
+import json
+import random
+import subprocess
+from pathlib import Path
+
+import soundfile
+from PIL import Image, ImageDraw
+
+HERE = Path(__file__).parent
+VOICES = {"low": "en-us+m3", "high": "en-us+f3", "slow": "en-gb+m1"}
+SENTENCES = [
+    "Good morning.",
+    "Turn left here.",
+    "The kettle is on.",
+    "Seven boats left at dawn.",
+    "Please close the gate.",
+    "Rain is likely by noon.",
+    "Count the red ones first.",
+    "The north road is open again.",
+]
+
+
+def speak(text: str, voice: str) -> bytes:
+    wav = subprocess.run(["espeak-ng", "-v", voice, "--stdout", text], capture_output=True, check=True).stdout
+    samples, rate = soundfile.read(io.BytesIO(wav), dtype="int16")
+    flac = io.BytesIO()
+    soundfile.write(flac, samples, rate, format="FLAC")
+    return flac.getvalue()
+
+
+def make_speech(folder: Path) -> None:
+    (folder / "clips").mkdir(parents=True, exist_ok=True)
+    lines = []
+
+    def add(name: str, text: str, speaker: str, content: bytes | None) -> None:
+        if content is not None:
+            (folder / "clips" / name).write_bytes(content)
+        lines.append(json.dumps({"audio": f"clips/{name}", "text": text, "speaker": speaker}))
+
+    for speaker, voice in VOICES.items():
+        for number, text in enumerate(SENTENCES):
+            add(f"{speaker}-{number}.flac", text, speaker, speak(text, voice))
+    long_text = " ".join(SENTENCES[3:6])
+    add("long.flac", long_text, "low", speak(long_text, VOICES["low"]))
+    add("cut.flac", "This upload broke off.", "low", speak("This upload broke off.", VOICES["low"])[:9000])
+    add("missing.flac", "This file was never uploaded.", "high", None)
+    add("error-page.mp3", "This download failed.", "slow", b"<html><body>404 Not Found</body></html>\n")
+    lines.append('{"audio": "clips/low-0.flac", "text": "This line was cut')
+    (folder / "manifest.jsonl").write_text("\n".join(lines) + "\n")
+
+
+def make_shapes(folder: Path) -> None:
+    chance = random.Random(0)
+    for shape, corners in (("circle", 60), ("square", 4), ("triangle", 3)):
+        (folder / shape).mkdir(parents=True, exist_ok=True)
+        for number in range(12):
+            size = chance.randrange(120, 220), chance.randrange(120, 220)
+            picture = Image.new("RGB", size, tuple(chance.randrange(200, 256) for _ in range(3)))
+            circle = size[0] / 2, size[1] / 2, min(size) * chance.uniform(0.25, 0.45)
+            colour = tuple(chance.randrange(20, 180) for _ in range(3))
+            ImageDraw.Draw(picture).regular_polygon(circle, corners, chance.randrange(360), colour)
+            picture.save(folder / shape / f"{number}.{'png' if number % 6 == 5 else 'jpg'}")
+    (folder / "circle/cut.jpg").write_bytes((folder / "circle/0.jpg").read_bytes()[:1200])
+    (folder / "square/empty.jpg").write_bytes(b"")
+    Image.new("RGB", (16, 16), "gray").save(folder / "triangle/thumbnail.jpg")
+
+
+if __name__ == "__main__":
+    make_speech(HERE / "speech")
+    make_shapes(HERE / "shapes")

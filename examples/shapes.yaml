@@ -1,0 +1,5 @@
+destination: ../out/shapes
+sources:
+  - path: shapes
+image: {size: 96, crop: center}
+filter: {min_side: 64}
