@@ -9,10 +9,11 @@ import soxr
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
 from shardwright.samples.media import Media
-from shardwright.samples.recordings import Recording, Samples, check_size
+from shardwright.samples.recordings import Frames, Recording, Samples, check_size
 
 _OVERSHOOT = 0.1  # seconds by which a cut may pass the end: segment lists round, and lossy codecs pad
 _SILENCE = 1e-4
+_STRIDE = 13  # every so many samples are enough to compare levels
 _FULL_SCALE = 32767 / 32768
 
 
@@ -32,7 +33,7 @@ def make_clip(
     if not len(samples):
         raise BadRowError("empty", "the clip holds no samples")
     peak = max(float(samples.max()), -float(samples.min()))
-    if not np.isfinite(peak):
+    if not np.isfinite(peak):  # a NaN makes both ends NaN
         raise BadRowError("unreadable", "some of its samples are not finite (NaN or infinity)")
     if peak < _SILENCE:
         notes.add("silent")
@@ -56,8 +57,9 @@ def make_clip(
 
 def encode(samples: Samples, rate: int, codec: str) -> bytes:
     # Scaled here: libsndfile reads by 32768 but writes by 32767, which would change every loud sample.
-    scaled = samples * np.float32(32768)
-    pcm = np.clip(np.rint(scaled, out=scaled), -32768, 32767, out=scaled).astype(np.int16)
+    scaled = np.clip(samples, -1, _FULL_SCALE)
+    scaled *= np.float32(32768)
+    pcm = np.rint(scaled, out=scaled).astype(np.int16)
     file = io.BytesIO()
     soundfile.write(file, pcm, rate, format=codec, subtype="PCM_16")
     return file.getvalue()
@@ -67,25 +69,27 @@ def _span(recording: Recording, start: float | None, stop: float | None) -> tupl
     seconds = recording.frames / recording.rate
     if (start or 0) >= seconds or (stop or 0) > seconds + _OVERSHOOT:
         end = "the end" if stop is None else f"{stop:g} s"
-        raise BadRowError("bad_row", f"its cut, from {start:g} s to {end}, runs past the recording's {seconds:.3f} s")
+        raise BadRowError(
+            "bad_row", f"its cut, from {start or 0:g} s to {end}, runs past the recording's {seconds:.3f} s"
+        )
     last = recording.frames if stop is None else min(round(stop * recording.rate), recording.frames)
     return round((start or 0) * recording.rate), last
 
 
-def _mono(samples: Samples, channel: int | None, notes: set[str]) -> Samples:
-    channels = samples.shape[1]
+def _mono(frames: Frames, channel: int | None, notes: set[str]) -> Samples:
+    channels, scale = frames.shape[1], 1 / 32768 if frames.dtype == np.int16 else 1
     if channel is not None and channel >= channels:
         raise BadRowError("bad_row", f"it asks for channel {channel}, counting from 0, and the file has {channels}")
-    if channel is not None or channels == 1 or not len(samples):
-        return np.ascontiguousarray(samples[:, channel or 0])
-    notes.add("downmixed")
-    with np.errstate(all="ignore"):  # samples that are not finite are rejected next
-        mixed: Samples = samples[:, 0] + samples[:, 1]  # five times as fast as mean(axis=1)
-        for other in range(2, channels):
-            mixed += samples[:, other]
-        mixed *= np.float32(1 / channels)
-        flat = samples.ravel()
-        if float(mixed @ mixed) * channels < 0.01 * float(flat @ flat) / channels:  # opposite polarity cancels out
-            notes.add("one_channel")
-            return np.ascontiguousarray(samples[:, int(np.square(samples).sum(axis=0).argmax())])
-    return mixed
+    if channel is None and channels > 1 and len(frames):
+        with np.errstate(all="ignore"):  # samples that are not finite are rejected next
+            mixed: Samples = np.add(frames[:, 0], frames[:, 1], dtype=np.float32)  # five times as fast as mean()
+            for other in range(2, channels):
+                mixed += frames[:, other]
+            levels = [np.square(frames[::_STRIDE, one], dtype=np.float32).sum() for one in range(channels)]
+            if not np.square(mixed[::_STRIDE]).sum() < 0.01 * sum(levels):  # opposite polarity would cancel out
+                notes.add("downmixed")
+                mixed *= np.float32(scale / channels)
+                return mixed
+        notes.add("one_channel")
+        channel = int(np.argmax(levels))
+    return np.multiply(frames[:, channel or 0], scale, dtype=np.float32)

@@ -14,17 +14,19 @@ class Classes(NamedTuple):
     names: list[str]
     """By id."""
     follows_list: bool
+    unlisted: list[str]
+    """Labels that a given list of classes lacks, which is usually a slip in one or the other."""
 
 
 def assign_ids(labels: Iterable[str], listed: Sequence[str], given_before: Mapping[str, int]) -> Classes:
-    """`listed` holds names, or lines such as "n01440764 tench", whose first word is the label."""
+    """`listed` holds names, or lines such as "n01440764 tench" or "1 tench"."""
     labels = sorted(labels)
     present = {*labels, *given_before}
-    keyed = any(line not in present and line.split()[0] in present for line in listed if line.strip())
-    pairs = [(line.split()[0], line.split(None, 1)[-1]) if keyed else (line, line) for line in listed if line.strip()]
+    pairs, keyed = _labels_and_names([line for line in listed if line.strip()], present)
     ids = dict(given_before)
     if all(_INTEGER.fullmatch(label) and ids.get(label, int(label)) == int(label) for label in present):
         ids |= {label: int(label) for label in labels}
+        keyed = keyed or all(label.isdecimal() for label, _ in pairs)
         named = {int(label): name for label, name in pairs if label.isdecimal()} if keyed else dict(enumerate(listed))
         follows = True
     else:
@@ -33,9 +35,21 @@ def assign_ids(labels: Iterable[str], listed: Sequence[str], given_before: Mappi
             if label not in ids:
                 ids[label], following = (NO_LABEL, following) if label == "-1" else (following, following + 1)
         named = {ids[label]: name for label, name in pairs}
-        follows = all(ids[label] == index for index, label in enumerate(dict(pairs)))
+        follows = all(ids[label] == index for index, label in enumerate(label for label, _ in pairs))
+    unlisted = [label for label in labels if pairs and ids[label] not in named and ids[label] != NO_LABEL]
     named = {index: label for label, index in ids.items()} | named
     count = max(named, default=-1) + 1
     # Integer labels may be sparse, such as product numbers, and then a list by id would be mostly gaps.
     names = [named.get(index, str(index)) for index in range(count)] if count <= max(_MAX_NAMED, 2 * len(named)) else []
-    return Classes(ids, names, follows)
+    return Classes(ids, names, follows, unlisted)
+
+
+def _labels_and_names(lines: list[str], present: set[str]) -> tuple[list[tuple[str, str]], bool]:
+    """Each line's label and name, and whether it begins with a key. The labels in use decide how it is read."""
+    halves = [(words[0], words[1]) for line in lines if len(words := line.split(None, 1)) == 2]
+    if len({key for key, _ in halves}) == len(lines) and present.isdisjoint(lines):
+        if any(key in present for key, _ in halves):
+            return halves, True
+        if any(name in present for _, name in halves) and all(key.isdecimal() for key, _ in halves):
+            return [(name, name) for _, name in halves], True
+    return [(line, line) for line in lines], False

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
+from shardwright.recipe.models import Image as Settings
 from shardwright.samples.media import Media, describe_junk
 
 # Named, because Pillow would hand an EPS file to Ghostscript.
@@ -31,7 +32,7 @@ Size = tuple[int, int]
 
 def make_image(data: bytes, mask: bytes | None, recipe: Recipe) -> Media:
     settings, notes = recipe.image, set[str]()
-    picture, stored_size, extent = _decode(data, recipe.limits.pixels, settings.size)
+    picture, stored_size, extent = _decode(data, recipe.limits.pixels, _least_side(settings))
     form, animated = picture.format or "", picture.format != "MPO" and getattr(picture, "is_animated", False)
     orientation = _orientation(picture, notes)
     size = _target(stored_size, settings.size, settings.crop)
@@ -51,7 +52,7 @@ def make_image(data: bytes, mask: bytes | None, recipe: Recipe) -> Media:
     (width, height), source = (s[::-1] if orientation in (5, 6, 7, 8) else s for s in (size, stored_size))
     members = {"image": data}
     if mask is not None:
-        members["mask"] = _make_mask(mask, recipe, stored_size, source, (width, height), orientation)
+        members["mask"] = _make_mask(mask, recipe, stored_size, size, orientation)
     return Media(
         members, {"width": width, "height": height, "source_width": source[0], "source_height": source[1]}, notes
     )
@@ -60,6 +61,11 @@ def make_image(data: bytes, mask: bytes | None, recipe: Recipe) -> Media:
 def blank_mask(width: int, height: int) -> bytes:
     """For a photo without a mask, in a dataset that has them: an empty member would stop stock decoders."""
     return _encode(Image.new("L", (width, height), NO_CLASS), "png")
+
+
+def _least_side(settings: Settings) -> int | None:
+    """Decoding a JPEG close to its final size loses less than encoding it does, unless that is nearly lossless."""
+    return settings.size and settings.size * (2 if settings.codec == "png" or settings.quality >= 95 else 1)
 
 
 def _decode(
@@ -86,9 +92,10 @@ def _decode(
     except UnidentifiedImageError:
         raise BadRowError("unreadable", describe_junk(data, "an image")) from None
     except Exception as error:  # Pillow's plugins raise all kinds
-        if "truncated" in str(error).lower():
+        is_cut = data[:4] == b"RIFF" and int.from_bytes(data[4:8], "little") > len(data)
+        if is_cut or "truncated" in str(error).lower():
             raise BadRowError("truncated", "the file is cut: it ends before the picture does") from None
-        raise BadRowError("unreadable", f"the picture is damaged ({error})") from None
+        raise BadRowError("unreadable", f"the picture is cut or damaged ({error})") from None
     return (picture, size, drafted[1][2:]) if drafted else (picture, picture.size, picture.size)
 
 
@@ -112,8 +119,9 @@ def _rgb(picture: Image.Image, background: str) -> Image.Image:
     if picture.mode.startswith(("I", "F")):  # convert() would clip these instead of scaling
         values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
         top = float(values.max())
-        ranges = {"F": (1, 255, 65535), "I": (255, 65535) if picture.format == "TIFF" else (65535,)}.get(
-            picture.mode, (65535,)
+        is_tiff = picture.format == "TIFF"  # other formats stretch their values to 16 bits
+        ranges = (
+            (1, 255, 65535) if picture.mode == "F" else (255, 65535) if picture.mode == "I" and is_tiff else (65535,)
         )
         white = next((limit for limit in ranges if top <= limit), top)
         grey = Image.fromarray(np.rint(np.clip(values, 0, None) * (255 / white)).astype(np.uint8))
@@ -161,7 +169,8 @@ def _encode(picture: Image.Image, codec: str, quality: int = 90) -> bytes:
     return file.getvalue()
 
 
-def _make_mask(data: bytes, recipe: Recipe, stored: Size, upright: Size, size: Size, orientation: int | None) -> bytes:
+def _make_mask(data: bytes, recipe: Recipe, stored: Size, size: Size, orientation: int | None) -> bytes:
+    """The sizes are the photo's, before it is turned."""
     try:
         mask = _decode(data, recipe.limits.pixels)[0]
     except BadRowError as error:
@@ -170,12 +179,17 @@ def _make_mask(data: bytes, recipe: Recipe, stored: Size, upright: Size, size: S
     if mask.mode.startswith("RGB") and not (values[..., :3] == values[..., :1]).all():
         raise BadRowError("unreadable", "its mask holds colours, not class indices; save it as a palette or grey PNG")
     values = values[..., 0] if values.ndim == 3 else values
+    if values.min() < 0 or values.max() > 65535 or (values.dtype.kind == "f" and (values != np.rint(values)).any()):
+        raise BadRowError("unreadable", "its mask holds other values than class indices from 0 to 65,535")
     indices = Image.fromarray(values.astype(np.uint16 if values.max() > 255 else np.uint8))
-    own = _orientation(mask, set())
-    # A mask lies on the photo's stored pixels, unless its own tag or its shape says that it is upright.
-    indices = _turn(indices, own if own in _TURNS else orientation if mask.size == stored else None)
-    if indices.size != upright:
+    # A mask lies on the photo's stored pixels, unless its own tag or its shape says that it is upright. Then it is
+    # turned back, so that it is cropped by the very same pixels.
+    if (own := _orientation(mask, set())) in _TURNS or mask.size != stored:
+        indices = _turn(_turn(indices, own), {6: 8, 8: 6}.get(orientation or 1, orientation))
+    if indices.size != stored:
         raise BadRowError(
-            "bad_row", f"its mask is {mask.width} x {mask.height}, and the photo {upright[0]} x {upright[1]}"
+            "bad_row", f"its mask is {mask.width} x {mask.height}, and the photo {stored[0]} x {stored[1]}"
         )
-    return _encode(_reshape(indices, upright, size, recipe.image.crop, Image.Resampling.NEAREST), "png")
+    return _encode(
+        _turn(_reshape(indices, stored, size, recipe.image.crop, Image.Resampling.NEAREST), orientation), "png"
+    )

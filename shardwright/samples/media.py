@@ -20,4 +20,6 @@ def describe_junk(data: bytes, kind: str) -> str:
         return f"it is an HTML or XML page, not {kind}; the download probably failed"
     if start.startswith(b"version https://git-lfs"):
         return f"it is a Git LFS pointer, not {kind}; run git lfs pull"
+    if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        return "it is a HEIC photo, which Pillow does not read; convert it to JPEG"
     return f"it is not {kind} in any known format"

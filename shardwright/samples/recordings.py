@@ -16,9 +16,11 @@ from shardwright.samples import truncation
 from shardwright.samples.media import describe_junk
 
 Samples = NDArray[np.float32]
+Frames = NDArray[np.float32] | NDArray[np.int16]
+"""Shaped [frames, channels]. 16-bit PCM stays as it is, since libsndfile converts it 15 times as slowly as it reads."""
 # FFmpeg also has demuxers for playlists, which would open the files and hosts that a "clip" names.
 _DEMUXERS = "mp3,aac,mov,matroska,ogg,flac,wav,w64,aiff,au,caf,amr,amrnb,amrwb,asf,nistsphere,wv,ape,ac3"
-_VALUES_PER_SECOND = 2 * 48000  # so that channels and rate cannot multiply the limit on seconds
+_VALUES_PER_SECOND = 8 * 48000  # so that channels and rate cannot multiply the limit on seconds
 _UNKNOWN_LENGTH = 1 << 40
 
 
@@ -30,8 +32,7 @@ class Recording(ABC):
     """`flac` or `wav`, if the file is integer PCM that any decoder reads as it is."""
 
     @abstractmethod
-    def read(self, start: int, stop: int) -> Samples:
-        """Shaped [frames, channels]."""
+    def read(self, start: int, stop: int) -> Frames: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -48,14 +49,14 @@ def open_recording(data: bytes, max_seconds: float) -> Recording:
         except soundfile.SoundFileError:
             pass
         else:
-            if 0 < file.frames < _UNKNOWN_LENGTH and not file.subtype.startswith("MPEG"):
+            if 0 < file.frames < _UNKNOWN_LENGTH and file.seekable() and not file.subtype.startswith("MPEG"):
                 return _SoundFile(file, data)
             file.close()
     return _Decoded(data, max_seconds)
 
 
 def check_size(frames: int, rate: int, channels: int, max_seconds: float) -> None:
-    if frames > max_seconds * rate or frames * channels > max_seconds * _VALUES_PER_SECOND * 4:
+    if frames > max_seconds * rate or frames * channels > max_seconds * _VALUES_PER_SECOND:
         raise BadRowError("too_large", f"it decodes to more than limits.seconds allows ({max_seconds:g} s)")
 
 
@@ -64,16 +65,15 @@ class _SoundFile(Recording):
         self._file, self.rate, self.frames, self.channels = file, file.samplerate, file.frames, file.channels
         if file.format not in ("WAV", "WAVEX", "FLAC", "OGG"):
             truncation.check_log(file.extra_info)
-        if file.subtype.startswith("PCM") and not truncation.was_streamed(data):
-            self.stock_codec = (
-                {"FLAC": "flac", "WAV": "wav", "WAVEX": "wav"}.get(file.format) if data[:4] != b"RIFX" else None
-            )
+        if file.subtype.startswith("PCM") and data[:4] != b"RIFX" and not truncation.has_wrong_size(data):
+            self.stock_codec = {"FLAC": "flac", "WAV": "wav", "WAVEX": "wav"}.get(file.format)
 
-    def read(self, start: int, stop: int) -> Samples:
+    def read(self, start: int, stop: int) -> Frames:
         try:
             if start != self._file.tell():
                 self._file.seek(start)
-            samples: Samples = self._file.read(stop - start, dtype="float32", always_2d=True)
+            dtype = "int16" if self._file.subtype == "PCM_16" else "float32"
+            samples: Frames = self._file.read(stop - start, dtype=dtype, always_2d=True)
         except soundfile.SoundFileError:
             raise BadRowError("truncated", f"the {self._file.format} stream is cut or damaged before its end") from None
         truncation.check_length(start + len(samples), stop, self.rate, slack=0.1 if self._file.format == "OGG" else 0)
@@ -87,10 +87,17 @@ class _Decoded(Recording):
     """Decoded once, in full; a long recording goes to a scratch file."""
 
     def __init__(self, data: bytes, max_seconds: float) -> None:
-        import av
-
         self._spool: IO[bytes] = tempfile.SpooledTemporaryFile(32 << 20)  # noqa: SIM115
         self.rate = self.frames = self.channels = 0
+        try:
+            self._decode(data, max_seconds)
+        except BadRowError:
+            self.close()  # the error outlives this, and would hold the scratch file open
+            raise
+
+    def _decode(self, data: bytes, max_seconds: float) -> None:
+        import av
+
         try:
             container = av.open(
                 io.BytesIO(data), "r", metadata_errors="ignore", container_options={"format_whitelist": _DEMUXERS}
@@ -103,6 +110,10 @@ class _Decoded(Recording):
             if not container.streams.audio:
                 raise BadRowError("unreadable", "the file has no audio stream")
             stream = container.streams.audio[0]
+            if stream.codec_context is None:
+                raise BadRowError("unreadable", "its audio is in a codec that FFmpeg does not decode")
+            declared = truncation.declared_seconds(data, container, stream)
+            check_size(int(declared or 0), 1, 1, max_seconds)
             try:
                 for samples in self._blocks(container, stream):
                     self.frames += len(samples)
@@ -114,7 +125,7 @@ class _Decoded(Recording):
                 ) from None
             if not self.frames:
                 raise BadRowError("empty", "the file holds no samples")
-            if declared := truncation.declared_seconds(data, container, stream):
+            if declared:
                 truncation.check_length(self.frames, round(declared * self.rate), self.rate, slack=0.2)
 
     def _blocks(self, container: Any, stream: Any) -> Iterator[Samples]:
@@ -142,9 +153,8 @@ class _Decoded(Recording):
 
     def read(self, start: int, stop: int) -> Samples:
         self._spool.seek(start * self.channels * 4)
-        return np.frombuffer(self._spool.read((stop - start) * self.channels * 4), np.float32).reshape(
-            -1, self.channels
-        )
+        values = np.frombuffer(self._spool.read((stop - start) * self.channels * 4), np.float32)
+        return values.reshape(-1, self.channels)
 
     def close(self) -> None:
         self._spool.close()

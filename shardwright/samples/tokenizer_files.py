@@ -49,17 +49,22 @@ def _text(storage: Storage, url: str) -> str:
     try:
         return str(webencodings.decode(storage.read(url), "utf-8", errors="strict")[0])
     except UnicodeError:
-        raise UsageError(f"The tokenizer {url} is not UTF-8 text. {_REMEDY}") from None
+        raise UsageError(f"The tokenizer {url} is not UTF-8 text. Save it as UTF-8. {_REMEDY}") from None
 
 
 def _symbols(text: str, url: str) -> list[str]:
     symbols: dict[str, None] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        if fields := line.removesuffix("#fairseq:overwrite").split():
-            if len(fields) != 2 or not fields[1].isdecimal() or fields[0] in symbols:
+        # Not split(): a symbol may be a no-break or an ideographic space.
+        if fields := re.findall(r"[^ \t\ufeff]+", line.replace("#fairseq:overwrite", "")):
+            if len(fields) != 2 or not fields[1].isdecimal():
+                if not line.strip():
+                    continue
                 raise UsageError(
-                    f"{url}, line {number}: a dictionary's line is a new symbol, a space and a count. Mend it."
+                    f"{url}, line {number}: a dictionary's line is a symbol, a space and a count. Mend it."
                 )
+            if fields[0] in symbols:
+                raise UsageError(f'{url}, line {number}: "{fields[0]}" stands twice. Remove one.')
             symbols[fields[0]] = None
     if not symbols:
         raise UsageError(f"The dictionary {url} is empty. {_REMEDY}")

@@ -12,6 +12,7 @@ from shardwright.dataset.tar import checksum
 from shardwright.recipe.models import Text
 
 FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+_UNKNOWN = FAIRSEQ_SPECIALS.index("<unk>")
 _CHINESE_WORD = re.compile("[\u4e00-\u9fff]{2,}")
 
 
@@ -46,7 +47,7 @@ class Bytes(Tokenizer):
 class Dictionary(Tokenizer):
     """Of letters if every symbol is one, and otherwise of words."""
 
-    unknown_id = FAIRSEQ_SPECIALS.index("<unk>")
+    unknown_id = _UNKNOWN
 
     def __init__(self, name: str, symbols: Sequence[str], given_before: Sequence[str] = ()) -> None:
         """Ids that an earlier version gave never change, however the file is ordered now."""
@@ -59,7 +60,7 @@ class Dictionary(Tokenizer):
         self.info = TokenizerInfo(name=name, fingerprint=fingerprint, vocab_size=len(by_id), symbols=by_id)
 
     def encode(self, text: str) -> list[int]:
-        return [self._ids.get(symbol, 3) for symbol in (letters(text) if self._of_letters else text.split())]
+        return [self._ids.get(symbol, _UNKNOWN) for symbol in (letters(text) if self._of_letters else text.split())]
 
 
 class HuggingFace(Tokenizer):

@@ -1,5 +1,6 @@
 """Most decoders read a cut file as a shorter one, which its transcript no longer fits. The file's own header tells."""
 
+import math
 import re
 import struct
 from typing import Any
@@ -8,29 +9,28 @@ from shardwright.errors import BadRowError
 
 # What writers put in a WAV's size field when they cannot seek back to it.
 _STREAMED_FROM = 0x7FFF0000
+_MISCOUNT = 44  # some writers count the header into the size of the samples
 
 
 def check_container(data: bytes) -> None:
     if found := _wav_data(data):
         start, declared = found
-        if declared < _STREAMED_FROM and start + declared > len(data):
+        if declared < _STREAMED_FROM and start + declared > len(data) + _MISCOUNT:
             _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - start:,} follow")
     elif data.startswith(b"OggS"):
         _check_ogg(data)
     elif data.startswith(b"NIST_1A") and b"shorten" not in data[:1024]:
         fields = dict(re.findall(rb"(\w+) -[is]\d* (\d+)", data[:1024]))
-        declared = (
-            int(fields.get(b"sample_count", 0))
-            * int(fields.get(b"sample_n_bytes", 1))
-            * int(fields.get(b"channel_count", 1))
+        declared = math.prod(
+            int(fields.get(name, 1)) for name in (b"sample_count", b"sample_n_bytes", b"channel_count")
         )
         if 1024 + declared > len(data):
             _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - 1024:,} follow")
 
 
-def was_streamed(data: bytes) -> bool:
+def has_wrong_size(data: bytes) -> bool:
     found = _wav_data(data)
-    return found is not None and found[1] >= _STREAMED_FROM
+    return found is not None and sum(found) > len(data)
 
 
 def check_log(log: str) -> None:
@@ -53,7 +53,9 @@ def declared_seconds(data: bytes, container: Any, stream: Any) -> float | None:
         if not re.search(rb"(Xing|Info)\0\0\0[\x01\x03\x05\x07\x09\x0b\x0d\x0f]|VBRI", data[tag : tag + 200], re.S):
             return None
         # The encoder's delay and padding are counted in, and are long at a low rate.
-        return float(stream.duration * stream.time_base - 2304 / stream.rate) if stream.duration else None
+        return (
+            float(stream.duration * stream.time_base - 2304 / stream.rate) if stream.duration and stream.rate else None
+        )
     if demuxer in ("mov", "flac") and stream.duration:
         return float(stream.duration * stream.time_base)
     if demuxer == "matroska" and container.duration and len(container.streams) == 1:

@@ -1,10 +1,11 @@
 """From a manifest's records to rows, by the names of their columns."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from shardwright.errors import BadRowError
+from shardwright.errors import BadRowError, UsageError
 from shardwright.recipe.models import column_name
 from shardwright.sources.place import Place
 from shardwright.sources.row import Row, as_name, as_number
@@ -26,12 +27,14 @@ _NAMES = {
     "is_prompt": "is_prompt",
     "ref_audio": "ref_audio",
     "ref_duration": "ref_duration",
-    "mask": "mask mask_path",
+    "mask": "mask mask_path mask_file_name",
 }
 _ALIASES = {role: names.split() for role, names in _NAMES.items()}
 _MEDIA = ("audio", "image", "file")
+_NAMING = ("id", "speaker", "split", "label")
+_STARTS = ("start", "start_time", "begin", "begin_time")
 _MEDIA_FOLDERS = ("", "clips", "wavs", "wav", "audio", "images")
-_TRUTH = {None: False, "0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
+_TRUTH = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 
 
 class Embedded(NamedTuple):
@@ -67,105 +70,127 @@ def roles_of(names: Iterable[str], place: Place, defaults: Mapping[str, str] | N
     return {role: name for role, name in roles.items() if name in present and (role == media or role not in _MEDIA)}
 
 
+class _Shape:
+    """What the keys of a record mean. It is worked out once, since nearly all records of a manifest have the same."""
+
+    def __init__(self, keys: tuple[str, ...], place: Place, defaults: Mapping[str, str] | None) -> None:
+        self.names = tuple(map(column_name, keys))
+        self.renamed = self.names != keys
+        self.roles = roles = roles_of(self.names, place, defaults)
+        self.media = next((roles[role] for role in _MEDIA if role in roles), None)
+        self.kind = next((role for role in ("audio", "image") if role in roles), None)
+        self.text, self.duration = roles.get("text"), roles.get("duration")
+        self.naming = [(role, roles[role]) for role in _NAMING if role in roles]
+        self.is_plain = roles.keys() <= {*_MEDIA, *_NAMING, "text", "duration"}
+
+    def row(self, origin: str, cells: Mapping[Any, Any], text: Any, place: Place, base: str) -> Row:
+        media = cells.get(self.media)
+        if isinstance(media, str):
+            row = place.row(origin, media, base)
+        elif isinstance(media, Embedded):
+            row = Row(origin, media.path, place.url, media.part, media.kind, bytes=media.size, stamp=media.hash)
+        else:
+            row = place.row(origin, _path(media), base)
+        row.kind, row.columns = self.kind or row.kind, cells
+        if isinstance(text, str):
+            row.text = text
+        elif text and isinstance(text, dict | list | Embedded):
+            row.reject("bad_row", "its text is not a string")
+        elif self.text is not None:
+            row.text = "" if text in (None, [], {}) else str(text)
+        for role, name in self.naming:
+            if isinstance(value := cells[name], (dict, list, Embedded)):
+                row.reject("bad_row", f"its {role} is not a single value")
+            else:
+                setattr(row, role, as_name(value))
+        if self.duration is not None:
+            row.duration = as_number(cells[self.duration])
+        if not self.is_plain:
+            given = {role: cells[name] for role, name in self.roles.items() if not _is_blank(cells[name])}
+            try:
+                _fill(row, given, place, base)
+            except BadRowError as error:
+                row.reject(*error.rejection)
+        return row
+
+
 def rows_of(records: Iterable[Record | Row], place: Place, defaults: Mapping[str, str] | None = None) -> Iterator[Row]:
     """A record that is a Row already is one that could not be parsed. `defaults` are a layout's own column names."""
-    shapes: dict[tuple[str, ...], tuple[list[str], dict[str, str]]] = {}
+    names: dict[str, None] = {}
+    roles: set[tuple[str, str]] = set()
 
-    def understand(cells: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, str]]:
-        keys = tuple(cells)
-        if keys not in shapes:
-            names = [column_name(key) for key in keys]
-            shapes[keys] = names, roles_of(names, place, defaults)
-        names, roles = shapes[keys]
-        return dict(zip(names, cells.values(), strict=True)), roles
+    @lru_cache(256)
+    def shape_of(keys: tuple[str, ...]) -> _Shape:
+        shape = _Shape(keys, place, defaults)
+        names.update(dict.fromkeys(shape.names))
+        roles.update(shape.roles.items())
+        return shape
+
+    def convert(records: Iterable[Record | Row], base: str) -> Iterator[Row]:
+        for record in records:
+            if isinstance(record, Row):
+                yield record
+                continue
+            origin, cells = record
+            shape = shape_of(tuple(cells))
+            if shape.renamed:
+                cells = dict(zip(shape.names, cells.values(), strict=True))
+            texts = None if shape.text is None else cells[shape.text]
+            if not isinstance(texts, list) or not texts:
+                yield shape.row(origin, cells, texts, place, base)
+                continue
+            for index, text in enumerate(texts):  # a sample for each caption
+                row = shape.row(origin, cells, text, place, base)
+                row.id = f"{row.id}#{index + 1}" if index and row.id else row.id
+                yield row
 
     records = iter(records)
     first = list(islice(records, 100))
-    early = [understand(record[1]) for record in first if not isinstance(record, Row)]
-    media = (_media(cells, roles) for cells, roles in early)
-    base = place.find_base((path for path in media if isinstance(path, str)), _MEDIA_FOLDERS)
-    for record in chain(first, records):
-        if isinstance(record, Row):
-            yield record
-            continue
-        cells, roles = understand(record[1])
-        texts = cells.get(roles.get("text", ""))
-        for index, text in enumerate(texts if isinstance(texts, list) and texts else [texts]):  # a sample a caption
-            row = _row(record[0], cells, roles, text, place, base)
-            row.id = f"{row.id}#{index + 1}" if index and row.id else row.id
-            yield row
-    if first and not shapes:
-        raise place.error(f"no line could be read. The first fault: {getattr(first[0], 'detail', '')}")
-    _check_columns(list(shapes.values()), early, place)
+    early = list(convert(first, place.folder))
+    base = place.find_base(dict.fromkeys(row.path for row in early if not row.part), _MEDIA_FOLDERS)
+    yield from convert(chain(first, records), base)
+    if names:
+        _check_columns(list(names), roles, early, place)
+    elif early:
+        raise UsageError(f"No row of {place.url} could be read. Mend it, starting with {early[0].detail}")
 
 
-def _media(cells: Mapping[str, Any], roles: Mapping[str, str]) -> Any:
-    value = cells.get(roles.get("audio") or roles.get("image") or roles.get("file", ""))
-    return value.get("path") if isinstance(value, dict) else value
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _row(origin: str, cells: Mapping[str, Any], roles: Mapping[str, str], text: Any, place: Place, base: str) -> Row:
-    media = _media(cells, roles)
-    if isinstance(media, Embedded):
-        row = Row(origin, media.path, place.url, media.part, media.kind, bytes=media.size, stamp=media.hash)
-    else:
-        row = place.row(origin, media if isinstance(media, str) else "", base)
-    row.kind = "audio" if "audio" in roles else "image" if "image" in roles else row.kind
-    row.columns = cells
-    try:
-        if isinstance(text, dict | list) and text:
-            raise BadRowError("bad_row", "its text is not a string")
-        if "text" in roles:
-            row.text = text if isinstance(text, str) else "" if text is None or text == [] else str(text)
-        _fill(
-            row,
-            {role: value for role, name in roles.items() if (value := cells[name]) is not None and value != ""},
-            place,
-            base,
-        )
-    except BadRowError as error:
-        row.reject(*error.rejection)
-    return row
+def _path(cell: Any) -> str:
+    path = cell.get("path") if isinstance(cell, dict) else cell
+    return path.strip() if isinstance(path, str) else ""
 
 
 def _fill(row: Row, given: Mapping[str, Any], place: Place, base: str) -> None:
-    for role in ("id", "speaker", "split", "label"):
-        if role in given:
-            if isinstance(given[role], dict | list):
-                raise BadRowError("bad_row", f"its {role} is not a single value")
-            setattr(row, role, as_name(given[role]))
-    row.duration, row.ref_duration = as_number(given.get("duration")), as_number(given.get("ref_duration"))
+    """The roles that few manifests have."""
     if "offset" in given or "end" in given:
-        start = _seconds(given, "offset") or 0.0
-        length = _seconds(given, "duration")
-        stop = _seconds(given, "end") if "end" in given else None if length is None or length == -1 else start + length
-        cut(row, start, stop)
-    if "channel" in given and (channel := as_name(given["channel"]) or "").isdecimal() and len(channel) < 4:
-        row.channel = int(channel)  # other values are the names of broadcasters
+        start, length = _seconds(given, "offset") or 0.0, _seconds(given, "duration")
+        stop = None if length is None or length == -1 else start + length
+        row.cut(start, _seconds(given, "end") if "end" in given else stop)
+    if "channel" in given:
+        # A and B are the sides of a telephone call. Other words are the names of broadcasters.
+        channel = (as_name(given["channel"]) or "").strip("[]")
+        row.channel = int(channel) if channel.isdecimal() and len(channel) < 4 else {"A": 0, "B": 1}.get(channel)
     if "dataset_id" in given:
         number = as_number(given["dataset_id"])
         if number is None or not number.is_integer() or not 0 <= number < 2**31:
             raise BadRowError("bad_row", "its dataset_id is not a whole number from 0")
         row.dataset_id = int(number)
     if "is_prompt" in given:
-        word = as_name(given["is_prompt"])
-        if (word := word and word.lower()) not in _TRUTH:
+        if (word := str(as_name(given["is_prompt"])).lower()) not in _TRUTH:
             raise BadRowError("bad_row", "its is_prompt is neither true nor false")
         row.is_prompt = _TRUTH[word]
+    row.ref_duration = as_number(given.get("ref_duration"))
     for role, attribute in (("ref_audio", "ref_url"), ("mask", "mask_url")):
-        path = given[role].get("path") if isinstance(given.get(role), dict) else given.get(role)
-        if isinstance(path, str) and path.strip():
+        if path := _path(given.get(role)):
             setattr(row, attribute, place.locate(row, path, base))
-
-
-def cut(row: Row, start: float, stop: float | None) -> None:
-    """Make the row a stretch of its recording. A stop of -1 or None is the recording's end."""
-    stop = None if stop is None or stop == -1 else round(stop, 6)
-    row.start, row.stop, row.duration = round(start, 6), stop, None if stop is None else stop - start
-    if start < 0 or max(start, stop or 0) > 1e9:
-        row.reject("bad_row", f"its cut, from {start:g} s, lies outside any recording")
-    elif stop is not None and stop <= start:
-        row.reject("empty", f"its cut, from {start:g} to {stop:g} s, holds nothing")
+        elif isinstance(given.get(role), Embedded):
+            place.warn(f"An embedded {role} is not stored. To keep it, save it as a file and list its path.")
+        elif role in given and not isinstance(given[role], dict):
+            raise BadRowError("bad_row", f"its {role} is not a path")
 
 
 def _seconds(given: Mapping[str, Any], role: str) -> float | None:
@@ -175,42 +200,48 @@ def _seconds(given: Mapping[str, Any], role: str) -> float | None:
     return number
 
 
-def _check_columns(
-    shapes: Sequence[tuple[list[str], dict[str, str]]],
-    early: Sequence[tuple[Mapping[str, Any], dict[str, str]]],
-    place: Place,
-) -> None:
-    names = list(dict.fromkeys(name for shape, _ in shapes for name in shape))
-    roles = {role: name for _, shape in shapes for role, name in shape.items()}
-    among = ", ".join(f'"{name}"' for name in names[:20])
-    if not shapes:
-        return
+def no_media_column(names: Iterable[str], place: Place) -> UsageError:
+    for role, name in place.source.columns.items():
+        if role in _MEDIA:
+            return _no_such_column(role, name, names, place)
+    return place.error(
+        f"no audio or image column among {_among(names)}. Name it with {place.setting('columns.audio')}=NAME "
+        "(or columns.image), or add a header if there is none",
+        line=1,
+    )
+
+
+def _no_such_column(role: str, name: str, names: Iterable[str], place: Place) -> UsageError:
+    return place.error(f'no column "{name}" among {_among(names)}. Correct {place.setting(f"columns.{role}")}', line=1)
+
+
+def _among(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name[:40]}"' for name in islice(names, 20))
+
+
+def _check_columns(names: list[str], roles: set[tuple[str, str]], early: list[Row], place: Place) -> None:
+    recipe, found = place.recipe, {role for role, _ in roles}
     for role, name in place.source.columns.items():
         if column_name(name) not in names:
-            raise place.error(f'no column "{name}" among {among}. Correct {place.setting(f"columns.{role}")}')
-    if not roles.keys() & _MEDIA:
-        raise place.error(
-            f"no audio or image column among {among}. Name it with {place.setting('columns.audio')}=NAME (or columns.image)"
+            raise _no_such_column(role, name, names, place)
+    if not found.intersection(_MEDIA):
+        raise no_media_column(names, place)
+    unused = set(names) - {"", *(name for _, name in roles), *map(column_name, place.source.keep)}
+    place.findings.left_out |= unused
+    clips = [row for row in early if row.kind == "audio"]
+    # Some corpora give the times of cuts to make, and others those of the cuts that their clips already are.
+    if clips and "offset" not in found and (start := next((name for name in _STARTS if name in unused), None)):
+        place.warn(
+            f'The column "{start}" was ignored, and each file is taken whole. If it holds the second at which to cut, '
+            f"add {place.setting('columns.offset')}={start} and name columns.end likewise."
         )
-    recipe = place.recipe
-    used = {*roles.values(), *map(column_name, (*place.source.keep, *recipe.filter.columns, recipe.splits.by))}
-    place.findings.left_out.update(
-        name for name in names if name and name not in {*roles.values(), *map(column_name, place.source.keep)}
-    )
     # Speech without text is usually a column that was not recognised, and would go unnoticed until training.
-    if not roles.keys() & {"text", "label"} and not recipe.text.allow_missing:
-        for cells, shape in early:
-            is_audio = _row("", cells, shape, None, place, place.folder).kind == "audio"
-            for name, value in cells.items():
-                if (
-                    is_audio
-                    and name not in used
-                    and isinstance(value, str)
-                    and as_name(value)
-                    and as_number(value) is None
-                ):
-                    raise place.error(
-                        f"no text column among {among}. Name it with {place.setting('columns.text')}={name}, "
-                        "or build without text with --set text.allow_missing=true",
-                        line=1,
-                    )
+    if not found & {"text", "label"} and not recipe.text.allow_missing:
+        unused -= set(map(column_name, (*recipe.filter.columns, recipe.splits.by)))
+        for name, value in (cell for row in clips for cell in (row.columns or {}).items()):
+            if name in unused and isinstance(value, str) and value.strip() and as_number(value) is None:
+                raise place.error(
+                    f"no text column among {_among(names)}. Name it with {place.setting('columns.text')}={name}, "
+                    "or build without text with --set text.allow_missing=true",
+                    line=1,
+                )

@@ -8,9 +8,9 @@ from dataclasses import replace
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
-from shardwright.sources.layouts import LAYOUTS, folder, huggingface
+from shardwright.sources.layouts import LAYOUTS, coco, folder, huggingface
 from shardwright.sources.place import Findings, Layout, Place
-from shardwright.sources.row import Row, is_hidden, is_split, kind_of
+from shardwright.sources.row import Row, is_hidden, is_split, kind_of, split_in
 from shardwright.storage import Storage
 
 # Layouts of which a folder normally holds many files that belong together.
@@ -57,6 +57,9 @@ def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Finding
         return [replace(places[0], url=root, is_folder=True, only=media), *(p for p in places if p.is_folder)]
     if any(place.is_folder for place in places):  # a licence beside the matched folders is no manifest
         return [place for place in places if place.is_folder or _layout_of(place, strictly=True)]
+    splits = [split_in(place.title) for place in places]
+    if len(set(splits) - {None}) > 1:  # or data/*.parquet would pour the test files into train
+        return [replace(place, split=split) for place, split in zip(places, splits, strict=True)]
     return places
 
 
@@ -90,10 +93,13 @@ def _recognise(place: Place) -> list[tuple[Layout, Place]]:
         return [(layout, place)]
     if named and LAYOUTS[named].of_folder:
         return [(LAYOUTS[named], place)]
-    if named in (None, "parquet") and (files := huggingface.data_files(place)):
-        return [found for file in files for found in _recognise(file)]
+    if named in (None, "huggingface", "parquet") and (files := huggingface.data_files(place)):
+        return [(huggingface.LAYOUT, file) for file in files]
     if found := _manifests_in(place) or _manifests_by_split(place):
         return found
+    if named in (None, "coco") and (files := coco.caption_files(place)):
+        place.findings.chosen += [file.title for file in files]
+        return [(coco.LAYOUT, file) for file in files]
     if named:
         raise place.error(f"this folder holds no {named} manifest. Give the file itself, or leave the layout out")
     return [(next(layout for layout in LAYOUTS.values() if layout.of_folder and layout.recognises(place)), place)]
@@ -106,9 +112,12 @@ def _layout_of(place: Place, strictly: bool = False) -> Layout | None:
             if not layout.of_folder and layout.recognises(place):
                 return layout
     except UsageError:
-        if not strictly or re.match(r"(metadata|manifest)\b", place.name, re.I):
+        if not strictly or split_in(place.name) or re.match(r"(metadata|manifest)\b", place.name, re.I):
             raise
-        place.warn(f"{place.title} is not {place.source.encoding} text, so it was not taken for a manifest.")
+        place.warn(
+            f"{place.title} cannot be read as {place.source.encoding} text, so it was not taken for a manifest. If it "
+            "is one, give it as the source."
+        )
     suffixes = place.name.lower().removesuffix(".gz").rpartition(".")[2]
     by_name = {"csv": "table", "tsv": "table", "jsonl": "json", "json": "json", "ndjson": "json"}.get(suffixes)
     certain = not strictly or re.match(r"(metadata|manifest)\.(csv|tsv|jsonl)", place.name, re.I)
@@ -120,7 +129,7 @@ def _manifests_in(place: Place) -> list[tuple[Layout, Place]]:
     found = _without_covered(place, _candidates(place))
     if not found:
         return []
-    splits = [next(filter(is_split, re.split(r"[-_.]", file.name)), None) for _, file in found]
+    splits = [split_in(file.name) for _, file in found]
     in_parts = found[0][0].name in _IN_PARTS
     one_each = len(found) == 1 or (all(splits) and len(set(splits)) == len(splits))
     if len({layout.name for layout, _ in found}) > 1 or not (in_parts or one_each):
@@ -139,9 +148,10 @@ def _manifests_in(place: Place) -> list[tuple[Layout, Place]]:
 def _candidates(place: Place) -> Iterator[tuple[Layout, Place]]:
     names = [name for name, file in place.neighbours.items() if not file.is_folder]
     media = {name.partition(".")[0] for name in names if kind_of(name)}
-    for name in names:
+    for name in (name for name in names if not kind_of(name)):
         beside_medium = name.partition(".")[0] in media and name.lower().endswith((".txt", ".json"))
-        layout = None if kind_of(name) or beside_medium else _layout_of(place.at(name), strictly=True)
+        beside_medium = beside_medium and not name.lower().startswith(("metadata.", "manifest."))
+        layout = None if beside_medium else _layout_of(place.at(name), strictly=True)
         if layout and place.source.layout in (None, layout.name):
             yield layout, place.at(name)
 

@@ -22,10 +22,16 @@ def expands_too_far(unpacked: int, packed: int, limits: Limits) -> bool:
 
 def read_text(storage: Storage, url: str, encoding: str, limits: Limits, setting: str) -> Iterator[str]:
     """The decoded file in pieces."""
-    newlines = 0
+    newlines, start = 0, True
     try:
         with storage.open(url) as stored:
             for text in webencodings.iter_decode(_blocks(stored, url, limits), encoding, errors="strict")[0]:
+                if start and "\0" in text[:4]:
+                    raise UsageError(
+                        f"{url}, line 1: this is not {encoding} text, since it holds zero bytes. Save it as UTF-8, "
+                        f"or name its encoding, as in {setting}=utf-16le"
+                    )
+                start = False
                 newlines += text.count("\n")
                 yield text
     except UnicodeDecodeError as error:
@@ -42,19 +48,20 @@ def read_text(storage: Storage, url: str, encoding: str, limits: Limits, setting
 def read_lines(
     storage: Storage, url: str, encoding: str, limits: Limits, setting: str
 ) -> Iterator[tuple[int, str | None]]:
-    number, rest, too_long, end = 0, "", False, ""
+    number, rest, too_long, end, limit = 0, "", False, "", int(limits.line)
     for text in read_text(storage, url, encoding, limits, setting):
         if not end and ("\n" in text or "\r" in text[:-1]):
             end = "\n" if "\n" in text else "\r"  # spreadsheets on a Mac end lines with \r alone
         *lines, rest = (rest + text).split(end or "\n")
         for line in lines:
             number += 1
-            yield number, None if too_long or len(line) > limits.line else line.rstrip("\r")
+            # Where files were joined, each left its byte order mark.
+            yield number, None if too_long or len(line) > limit else line.rstrip("\r").removeprefix("\ufeff")
             too_long = False
-        if len(rest) > limits.line:
+        if len(rest) > limit:
             rest, too_long = "", True
     if rest or too_long:
-        yield number + 1, None if too_long else rest.rstrip("\r")
+        yield number + 1, None if too_long else rest.rstrip("\r").removeprefix("\ufeff")
 
 
 def _blocks(stored: IO[bytes], url: str, limits: Limits) -> Iterator[bytes]:

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
-from shardwright.sources.lines import read_lines
+from shardwright.sources.lines import read_lines, read_text
 from shardwright.sources.row import Row, is_hidden, kind_of
 from shardwright.storage import File, Storage
+
+# A path without any of these needs no tidying and no check, which would take most of a row's time.
+_UNUSUAL = re.compile(r"[:\0]|[./]/|[./]$")
 
 
 @dataclass
@@ -86,6 +89,15 @@ class Place:
         """Numbered lines without their ends; None for one that is past the limit."""
         return read_lines(self.storage, self.url, self.source.encoding, self.recipe.limits, self.setting("encoding"))
 
+    def pieces(self) -> Iterator[str]:
+        return read_text(self.storage, self.url, self.source.encoding, self.recipe.limits, self.setting("encoding"))
+
+    def walk(self) -> Iterator[tuple[str, list[File]]]:
+        """Each folder at or below this one, as its relative path and its files."""
+        if any(file.is_folder for file in self.neighbours.values()):
+            return self.storage.walk(self.url, skip=is_hidden)
+        return iter([("", list(self.neighbours.values()))])  # listed already
+
     def origin(self, line: int) -> str:
         return f"{self.title}, line {line}"
 
@@ -103,25 +115,38 @@ class Place:
     def error(self, message: str, line: int | None = None) -> UsageError:
         return UsageError(f"{self.url}{f', line {line}' if line else ''}: {message}")
 
-    def find_base(self, paths: Iterable[str], candidates: Iterable[str]) -> str:
-        """The folder that relative paths start from: the first candidate that holds one of the first few."""
-        if self.source.root:
-            return self.source.root
-        some = [path for path in islice(map(_posix, paths), 8) if path and not _is_absolute(path) and "\0" not in path]
-        for base in (urls.join(self.folder, candidate) for candidate in candidates):
-            tried = (urls.join(base, path) for path in some if path.isprintable())
-            if any(self._may_read(url) and self.storage.stat(url) for url in tried):
+    def holder(self, paths: Iterable[str], candidates: Iterable[str]) -> str | None:
+        """The first of the folders, given from this one, that holds one of the paths."""
+        some = [path for path in map(_posix, paths) if path and path.isprintable()]
+        for base in [self.source.root] if self.source.root else (urls.join(self.folder, c) for c in candidates):
+            if any(self.may_read(url) and self.storage.stat(url) for url in (urls.join(base, p) for p in some)):
                 return base
-        return self.folder
+        return None
+
+    def find_base(self, paths: Iterable[str], candidates: Iterable[str]) -> str:
+        """The folder that relative paths start from, judged by the first few."""
+        some = [path for path in islice(map(_posix, paths), 16) if path and not _is_absolute(path)]
+        base = self.holder(some, candidates)
+        if base is None and some:
+            self.warn(
+                f"The first files that {self.title} names were not found. If they are in another folder, name it "
+                f"with {self.setting('root')}=FOLDER"
+            )
+        return base or self.source.root or self.folder
 
     def row(self, origin: str, path: str, base: str) -> Row:
         """A row for the media file that a manifest names."""
-        row = Row(origin, _posix(path))
-        row.url, row.kind = self.locate(row, path, base), kind_of(row.path)
+        row = Row(origin, path := _posix(path), None, None, kind_of(path))
+        row.url = self.locate(row, path, base)
         return row
 
     def locate(self, row: Row, path: str, base: str) -> str | None:
         """A manifest is data, so a path that it may not name rejects the row."""
+        if path and "\\" not in path and _UNUSUAL.search(path) is None:
+            if path[0] != "/" and (prefix := _prefix(base)):
+                return prefix + path
+            if path[0] == "/" and self._reach is None:
+                return path
         path = _posix(path)
         if not path or "\0" in path:
             row.reject("bad_row", "it names no file")
@@ -130,16 +155,14 @@ class Place:
             row.reject("bad_row", "its URL holds a password or a signature; use storage_options instead")
         else:
             url = urls.absolute(path) if _is_absolute(path) else urls.join(base, path)
-            if self._may_read(url):
+            if self.may_read(url):
                 return url
-            row.reject(
-                "bad_row",
-                f"a manifest in remote storage may not point to {path}. To trust it, {self.setting('allow_paths')}=PREFIX",
-            )
+            remedy = f"To trust it, {self.setting('allow_paths')}=PREFIX"
+            row.reject("bad_row", f"a manifest in remote storage may not point to {path}. {remedy}")
         return None
 
-    def _may_read(self, url: str) -> bool:
-        if self._reach is None or _reach(url) == self._reach:
+    def may_read(self, url: str) -> bool:
+        if self._reach is None or (_reach(url) == self._reach and "://.." not in url):
             return True
         prefixes = (*self.source.allow_paths, *filter(None, [self.source.root]))
         plain = not urls.is_chained(url) and "/../" not in url + "/"
@@ -161,6 +184,12 @@ def _reach(url: str) -> tuple[str, ...]:
     """What two URLs share if they are on one host. Buckets of one object store are."""
     protocol, path, tail = urls.split(url)
     return protocol, tail, "" if tail or protocol in ("s3://", "gs://") else re.split(r"[/?#]", path)[0]
+
+
+@lru_cache(64)
+def _prefix(folder: str) -> str | None:
+    """What a plain name can be appended to."""
+    return None if urls.is_chained(folder) else urls.join(folder, "x")[:-1]
 
 
 def _posix(path: str) -> str:

@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shardwright import urls
-
 _AUDIO = (
     ".wav .wave .flac .mp3 .ogg .oga .opus .m4a .m4b .mp4 .aac .webm .mka .amr .sph .aif .aiff .aifc .au .caf .w64 .wma"
 )
@@ -18,6 +16,8 @@ _SPLIT = re.compile(
     r"(train|training|test|testing|dev|val|valid|validation|eval|evaluation)([-_.]?\d+|[-_](clean|other)([-_]\d+)?)?",
     re.I,
 )
+_OWN_COLUMNS = {"id", "path", "text", "label", "speaker", "split", "duration", "dataset_id"}
+_CLUTTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}
 
 
 @dataclass(slots=True)
@@ -65,30 +65,40 @@ class Row:
     def value(self, column: str) -> Any:
         if self.columns and column in self.columns:
             return self.columns[column]
-        return (
-            getattr(self, column)
-            if column in ("id", "path", "text", "label", "speaker", "split", "duration", "dataset_id")
-            else None
-        )
+        return getattr(self, column) if column in _OWN_COLUMNS else None
+
+    def cut(self, start: float, stop: float | None) -> None:
+        """Make the row a stretch of its recording. A stop of -1 or None is the recording's end."""
+        stop = None if stop is None or stop == -1 else round(stop, 6)
+        self.start, self.stop, self.duration = round(start, 6), stop, None if stop is None else stop - start
+        if start < 0 or max(start, stop or 0) > 1e9:
+            self.reject("bad_row", f"its cut, from {start:g} s, lies outside any recording")
+        elif stop is not None and stop <= start:
+            self.reject("empty", f"its cut, from {start:g} to {stop:g} s, holds nothing")
 
 
 def kind_of(path: str) -> str | None:
-    return _KINDS.get(urls.suffix(path))
+    return _KINDS.get(path[path.rfind(".") :].lower())
 
 
 def is_split(name: str) -> bool:
     return _SPLIT.fullmatch(name) is not None
 
 
+def split_in(path: str) -> str | None:
+    """The split that a file's name or path speaks of, as train-00001.parquet and captions_val2017.json do."""
+    return next(filter(is_split, re.split(r"[-_./]", path)), None)
+
+
 def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+    return name.startswith((".", "~$")) or name in _CLUTTER
 
 
 def as_name(value: Any) -> str | None:
     """A cell as an identifier: the same whether the file held 7, 7.0 or " 7"."""
     if isinstance(value, str):
         return value.strip() or None
-    if isinstance(value, float) and value.is_integer():
+    if type(value) is int or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
     return None if value is None else json.dumps(value, ensure_ascii=False, default=str)
 

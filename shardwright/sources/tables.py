@@ -6,14 +6,16 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from shardwright.progress import count
 from shardwright.recipe.models import column_name
-from shardwright.sources.columns import Record, media_columns, roles_of
+from shardwright.sources.columns import Record, media_columns, no_media_column, roles_of
 from shardwright.sources.place import Place
 from shardwright.sources.row import Row, kind_of
 
-_DELIMITERS = ",\t;|"
+_SPOKEN = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
+_DELIMITERS = "".join(_SPOKEN)
 _DECIMAL_COMMA = re.compile(r"\s*-?\d+,\d+\s*")
-_VERBATIM = ("audio", "image", "file", "text", "label", "id", "speaker")
+_SECONDS = ("duration", "offset", "end", "ref_duration")
 _MAX_CELL_LINES = 200
 csv.field_size_limit(2**31 - 1)  # limits.line bounds it
 
@@ -26,76 +28,74 @@ class Header(NamedTuple):
 
 
 def find_header(place: Place) -> Header | None:
-    """The first line that names a media column, whatever stands above it."""
-    wanted = media_columns(place)
+    """Of the lines above the first row that name a media column, the one with most columns that mean something."""
+    wanted, headers = media_columns(place), list[Header]()
     by_extension = "\t" + _DELIMITERS if ".tsv" in place.name.lower() else _DELIMITERS
     for line in place.head:
         readings = [_header(line, delimiter) for delimiter in by_extension]
-        if known := [header for header in readings if wanted.intersection(header.names)]:
-            return max(known, key=lambda header: len(header.names))
-    return None
+        if headers and any(kind_of(name) for header in readings for name in header.names):
+            break
+        headers += [header for header in readings if wanted.intersection(header.names)]
+    return max(headers, key=lambda header: (len(roles_of(header.names, place)), len(header.names)), default=None)
 
 
 def read_table(place: Place) -> Iterator[Record | Row]:
     header = find_header(place)
     if header is None:
-        if not place.head:
-            return
-        widest = max(
-            (_header(line, mark) for line in place.head[:5] for mark in _DELIMITERS), key=lambda h: len(h.names)
-        )
-        among = ", ".join(f'"{name[:40]}"' for name in widest.names[:20])
-        raise place.error(
-            f"no audio or image column among {among}. "
-            f"Name it with {place.setting('columns.audio')}=NAME (or columns.image), or add a header line",
-            line=1,
-        )
-    roles = roles_of(header.names, place)
-    if twice := [name for name in roles.values() if header.names.count(name) > 1]:
+        if readings := [_header(line, mark).names for line in place.head[:5] for mark in _DELIMITERS]:
+            widest = max(readings, key=len)
+            raise no_media_column(widest, place)
+        return
+    names, width, roles = header.names, len(header.names), roles_of(header.names, place)
+    if twice := [name for name in roles.values() if names.count(name) > 1]:
         raise place.error(f'the header has the column "{twice[0]}" twice. Rename or remove one')
-    verbatim = {roles.get(role) for role in _VERBATIM}
+    numeric, media = _numeric_columns(header, roles, place), max(map(names.index, media_columns(place) & {*names}))
+    bare_text = None if header.quoted else roles.get("text")
     lines = place.lines()
     next(number for number, line in lines if line == header.line)
     for number, cells in _records(lines, header):
-        width = len(header.names)
         if cells is None:
             yield place.long_line(number)
-        elif not "".join(cells).strip() or (
-            len(cells) == width
-            and column_name(cells[0]) == header.names[0]
-            and list(map(column_name, cells)) == header.names
-        ):
-            continue  # an empty row, or the header again where files were joined
-        elif len(cells) < width or "".join(cells[width:]).strip():
-            yield Row(place.origin(number)).reject(
-                "bad_row",
-                f"it has {len(cells)} cells where the header has {width}; look for a stray or missing {header.delimiter!r}",
+            continue
+        if len(cells) != width or "." not in cells[media]:  # anything but an ordinary row
+            if not "".join(cells).strip() or _names(cells) == names:
+                continue  # an empty row, or the header again where files were joined
+            if len(cells) < width or "".join(cells[width:]).strip():
+                problem = f"it has {count(len(cells), 'cell')} where the header has {width}"
+                remedy = f"look for a stray or missing {_SPOKEN[header.delimiter]}"
+                yield Row(place.origin(number)).reject("bad_row", f"{problem}; {remedy}")
+                continue
+        record = dict(zip(names, cells, strict=False))
+        for name in numeric:
+            if "," in record[name] and _DECIMAL_COMMA.fullmatch(record[name]):
+                record[name] = record[name].replace(",", ".")
+        if bare_text and '""' in (text := record[bare_text]) and text[0] == text[-1] == '"':
+            place.warn(
+                f"{place.title}: some texts look quoted as in CSV, but this format has no quoting, so they "
+                "are stored with their quotes. If that is wrong, save the file as CSV."
             )
-        else:
-            record = dict(zip(header.names, cells, strict=False))
-            if header.delimiter != ",":
-                record |= {
-                    n: c.replace(",", ".")
-                    for n, c in record.items()
-                    if n not in verbatim and _DECIMAL_COMMA.fullmatch(c)
-                }
-            text = record.get(roles.get("text", ""), "")
-            if not header.quoted and '""' in text[1:-1] and text[0] == text[-1] == '"':
-                place.warn(
-                    f"{place.title}: some texts look quoted as in CSV, but this format has no quoting, so they "
-                    "are stored with their quotes. If that is wrong, save the file as CSV."
-                )
-            yield place.origin(number), record
+        yield place.origin(number), record
+
+
+def _numeric_columns(header: Header, roles: dict[str, str], place: Place) -> set[str]:
+    """Where 1,5 is a number: in seconds, in what is compared, and in all else that a file with semicolons keeps."""
+    compared = [name for name, rule in place.recipe.filter.columns.items() if (rule.min, rule.max) != (None, None)]
+    others = {*map(column_name, [*compared, *(place.source.keep if header.delimiter == ";" else ())])}
+    numeric = {name for role, name in roles.items() if role in _SECONDS} | (others - {*roles.values()})
+    return set() if header.delimiter == "," else numeric & {*header.names}
+
+
+def _names(cells: list[str]) -> list[str]:
+    names = [column_name(cell.strip().strip('"')) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
 
 
 def _header(line: str, delimiter: str) -> Header:
     # Corpora with tabs and pipes use bare quotes, unless the header itself shows otherwise.
     quoted = delimiter in ",;" or line.lstrip().startswith('"')
-    names = [column_name(name) for name in (quoted and _parse(line, delimiter)) or line.split(delimiter)]
-    names = [name.strip('_"') for name in names]
-    while names and not names[-1]:
-        names.pop()
-    return Header(line, delimiter, quoted, names)
+    return Header(line, delimiter, quoted, _names((quoted and _parse(line, delimiter)) or line.split(delimiter)))
 
 
 def _parse(text: str, delimiter: str, skip_spaces: bool = False) -> list[str] | None:
@@ -132,8 +132,11 @@ def _records(lines: Iterator[tuple[int, str | None]], header: Header) -> Iterato
 
     while item := ahead.popleft() if ahead else next(lines, None):
         number, line = item
-        if line is None:
-            yield number, None
-            continue
-        cells = (_parse(line, header.delimiter, spaced) or join_lines(line)) if header.quoted and '"' in line else None
-        yield number, cells or [cell.lstrip(" ") if spaced else cell for cell in line.split(header.delimiter)]
+        cells = None
+        if line is not None:
+            if header.quoted and '"' in line:
+                cells = _parse(line, header.delimiter, spaced) or join_lines(line)
+            if cells is None:
+                cells = line.split(header.delimiter)
+                cells = [cell.lstrip(" ") for cell in cells] if spaced else cells
+        yield number, cells

@@ -6,6 +6,7 @@ from shardwright.sources.layouts import (
     fairseq,
     folder,
     funasr,
+    huggingface,
     json_manifest,
     kaldi,
     librispeech,
@@ -20,7 +21,7 @@ from shardwright.sources.layouts import (
 from shardwright.sources.place import Layout
 
 _MODULES = (
-    tars, parquet, kaldi, coco, funasr, nemo, voxcpm, json_manifest, commonvoice, fairseq, table, ljspeech,
-    librispeech, segmentation, folder,
+    tars, parquet, huggingface, funasr, kaldi, coco, nemo, voxcpm, json_manifest, commonvoice, fairseq, table,
+    ljspeech, librispeech, segmentation, folder,
 )  # fmt: skip
 LAYOUTS: dict[str, Layout] = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}

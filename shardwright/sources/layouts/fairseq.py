@@ -2,57 +2,72 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, repeat
 
 from shardwright import urls
+from shardwright.progress import count
+from shardwright.recipe.models import column_name
+from shardwright.sources.columns import media_columns
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, is_split
+from shardwright.sources.tables import find_header
 
-_ENTRY = re.compile(r"([^\t]+)\t\s*\d+\s*")
+_ENTRY = re.compile(r"[^\t]+\t *\d+\s*")
 
 
 def _recognises(place: Place) -> bool:
     if ".tsv" not in place.name.lower() or len(place.head) < 2:
         return False
-    return "\t" not in place.head[0].strip() and _ENTRY.fullmatch(place.head[1]) is not None
+    root, *entries = place.head
+    if "\t" in root.strip() or column_name(root) in media_columns(place):
+        return False
+    return any(map(_ENTRY.fullmatch, entries[:3])) and find_header(place) is None
 
 
-def _texts(labels: Place, expected: int, tsv: Place) -> list[str | None]:
-    texts = [line for _, line in labels.lines()]
-    while len(texts) > expected and texts[-1] is not None and not texts[-1].strip():
-        texts.pop()
-    if len(texts) != expected:
+def _entries(place: Place) -> Iterator[tuple[int, str | None]]:
+    return islice(((number, line) for number, line in place.lines() if line is None or line.strip()), 1, None)
+
+
+def _check_pairing(labels: Place, tsv: Place, clips: int) -> None:
+    lines = filled = 0
+    for lines, line in labels.lines():
+        filled = lines if line is None or line.strip() else filled
+    if not filled <= clips <= lines:  # blank lines at the end are empty texts, or nothing
         raise labels.error(
-            f"it has {len(texts)} lines, but {tsv.name} lists {expected} clips. They pair by line, so texts would "
-            "land on the wrong clips. Write both files again"
+            f"it has {count(filled, 'line')}, but {tsv.name} lists {count(clips, 'clip')}. They pair by line, so "
+            "texts would land on the wrong clips. Write both files again"
         )
-    if ".ltr" in labels.name:
-        return [text and "".join(text.split()).replace("|", " ").strip() for text in texts]
-    return texts
+
+
+def _texts(labels: Place) -> Iterator[str | None]:
+    for _, line in labels.lines():
+        yield line and ("".join(line.split()).replace("|", " ") if ".ltr" in labels.name else line).strip(" \t")
 
 
 def _rows(place: Place) -> Iterator[Row]:
-    def entries() -> Iterator[tuple[int, str | None]]:
-        return islice(((number, line) for number, line in place.lines() if line is None or line.strip()), 1, None)
-
-    stem = place.name.lower().rpartition(".tsv")[0]
-    stem, count = place.name[: len(stem)], sum(1 for _ in entries())
+    if not place.head:
+        return
+    stem = re.sub(r"\.\w+(\.gz)?$", "", place.name)
     found = [labels for suffix in (".wrd", ".ltr") if (labels := place.beside(stem + suffix))]
-    texts = [_texts(labels, count, place) for labels in found]
-    if (dictionary := place.beside("dict.ltr.txt")) and place.recipe.text.tokenizer == "bytes":
+    clips = sum(1 for _ in _entries(place))
+    for labels in found:
+        _check_pairing(labels, place, clips)
+    if found and (dictionary := place.beside("dict.ltr.txt")) and place.recipe.text.tokenizer == "bytes":
         place.warn(f"To tokenize with the dictionary beside {place.title}, add --tokenizer {dictionary.url}")
-    root = place.head[0].strip().replace("\\", "/") if place.head else ""
-    for index, (number, line) in enumerate(entries()):
-        if line is None or (texts and texts[0][index] is None):
+    root = "" if place.source.root else place.head[0].strip().replace("\\", "/").rstrip("/") + "/"
+    base, split = place.source.root or place.folder, stem if is_split(stem) else None
+    if not place.holder((root + line.partition("\t")[0] for line in place.head[1:17]), [""]) and not urls.is_url(root):
+        place.warn(
+            f"The first clips of {place.title} were not found in {root or base}. If they are in another folder, "
+            f"name it with {place.setting('root')}=FOLDER"
+        )
+    for (number, line), text in zip(_entries(place), _texts(found[0]) if found else repeat(""), strict=False):
+        if line is None or text is None:
             yield place.long_line(number)
             continue
         name = line.partition("\t")[0].strip()
-        row = place.row(
-            place.origin(number),
-            name if place.source.root else urls.join(root, name),
-            place.source.root or place.folder,
-        )
-        row.text, row.split = texts[0][index] if texts else None, stem if is_split(stem) else None
+        row = place.row(place.origin(number), name if name.startswith("/") else root + name, base)
+        row.text, row.split, row.kind = text if found else None, split, "audio"
         yield row if _ENTRY.fullmatch(line) else row.reject("bad_row", "it is not a path, a tab and a sample count")
 
 

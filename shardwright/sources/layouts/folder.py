@@ -1,7 +1,9 @@
 """Plain folders: split folders above class folders, and a text file beside each medium."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 
 from shardwright import urls
 from shardwright.progress import count
@@ -9,75 +11,94 @@ from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of
 from shardwright.storage import File
 
-_NO_CLASS = {
-    "audio",
-    "audios",
-    "wav",
-    "wavs",
-    "flac",
-    "clips",
-    "recordings",
-    "images",
-    "image",
-    "imgs",
-    "img",
-    "photos",
-    "jpegimages",
-    "data",
-}
+PHOTO_FOLDERS = ("images", "image", "imgs", "img", "photos", "jpegimages")
+_NO_CLASS = {*PHOTO_FOLDERS, "audio", "audios", "wav", "wavs", "flac", "clips", "recordings", "data"}
+# Of several for one medium, the first here is its text.
 _TEXTS = (".txt", ".normalized.txt", ".lab", ".caption")
 _CLASS_FILES = ("classes.txt", "class_names.txt", "classnames.txt", "synset_words.txt", "loc_synset_mapping.txt")
-MASK_FOLDERS = {"masks", "mask", "segmentationclass", "segmentationobject", "annotations"}
 
 
 def media_rows(place: Place, path: str, files: list[File]) -> Iterator[Row]:
     """The media of one folder, each with the text file that bears its name."""
-    folder = urls.join(place.url, path)
-    texts = {file.name.lower(): file for file in files if file.name.lower().endswith(_TEXTS)}
-    texts |= {file.name: file for file in files if file.name.endswith(_TEXTS)}
+    before, _, after = urls.join(place.url, path, "\0").partition("\0")  # joining is slow, so it is done once
+    within = place.name_of(f"{before}\0{after}").partition("\0")[0]
+    texts, limit = _texts(files), place.recipe.limits.line
     for file in files:
-        kind = kind_of(file.name)
-        if kind is None:
-            continue
-        url = urls.join(folder, file.name)
-        name = place.name_of(url)
-        if place.only is None or url in place.only:
-            row = Row(name, name, url, kind=kind, incidental=True, bytes=file.size, stamp=file.stamp or None)
-            stems = (file.name.rpartition(".")[0], file.name) if texts else ()
-            names = [stem + suffix for stem in stems for suffix in _TEXTS]
-            if text := next(filter(None, (texts.get(name) or texts.get(name.lower()) for name in names)), None):
-                row.text_url, row.text_stamp = urls.join(folder, text.name), text.stamp
-                if text.size > place.recipe.limits.line:
-                    row.reject("too_large", f"{text.name} is over limits.line ({place.recipe.limits.line:,} bytes)")
+        name, url = file.name, before + file.name + after
+        if (kind := kind_of(name)) and (place.only is None or url in place.only):
+            row = Row(within + name, within + name, url, None, kind, True)
+            row.bytes, row.stamp = file.size, file.stamp or None
+            if texts and (text := texts.get(name.rpartition(".")[0]) or texts.get(name)):
+                row.text_url, row.text_stamp = before + text.name + after, text.stamp
+                if text.size > limit:
+                    row.reject("too_large", f"{text.name} is over limits.line ({limit:,} bytes)")
             yield row
 
 
-def split_and_class(folders: list[str]) -> tuple[str | None, str | None]:
-    named = [name for name in folders if name and name.lower() not in _NO_CLASS]
-    if named and is_split(named[0]):
-        return named[0], next(iter(named[1:]), None)
-    if len(named) > 2 and is_split(named[1]):  # an archive's own folder above the splits
-        return named[1], named[2]
-    return None, next(iter(named), None)
+def _texts(files: list[File]) -> dict[str, File]:
+    """By the name without its ending."""
+    found = [file for file in files if file.name.lower().endswith(_TEXTS)]
+    return {f.name[: -len(end)]: f for end in reversed(_TEXTS) for f in found if f.name[-len(end) :].lower() == end}
+
+
+def is_notice(path: str) -> bool:
+    return re.match(r"read_?me|licen[cs]e|copying|notice|credits", path.rpartition("/")[2], re.I) is not None
+
+
+def split_and_class(folders: list[str], folders_in: Callable[[str], Collection[str]]) -> tuple[str | None, str | None]:
+    """From the folders above a file. `folders_in` gives the folders that stand in the one at a path."""
+    split = None
+    for depth, name in enumerate(folders):
+        is_last, frames = depth == len(folders) - 1, name.lower() in _NO_CLASS or (is_split(name) and not split)
+        if split and not frames:
+            return split, name
+        siblings = folders_in("/".join(folders[:depth]))
+        plain = sum(not is_split(other) and other.lower() not in _NO_CLASS for other in siblings)
+        if frames and not (is_last and plain > len(siblings) / 2):  # among bus/ and car/, train/ is a class
+            split = name if is_split(name) else split
+        elif is_last or (len(siblings) > 1 and not (is_split(folders[depth + 1]) and depth + 2 < len(folders))):
+            return split, name
+        # Otherwise it only wraps the rest, as an archive's own folder does.
+    return split, None
 
 
 def _rows(place: Place) -> Iterator[Row]:
+    @cache
+    def folders_in(path: str) -> list[str]:
+        entries = place.storage.entries(urls.join(place.findings.root, path))
+        return [entry.name for entry in entries if entry.is_folder and not is_hidden(entry.name)]
+
     ignored: Counter[str] = Counter()
-    for path, files in place.storage.walk(place.url, skip=is_hidden):
-        split, label = split_and_class(place.name_of(urls.join(place.url, path)).split("/"))
-        for file in files:
-            if not path and file.name.lower() in _CLASS_FILES:
-                place.findings.classes = [
-                    line.strip() for _, line in place.at(file.name).lines() if line and line.strip()
-                ]
-            elif path and not kind_of(file.name) and not file.name.lower().endswith(_TEXTS):
-                ignored[urls.suffix(file.name) or file.name] += 1
+    by_class: Counter[bool] = Counter()
+    for path, files in place.walk():
+        folders = list(filter(None, place.name_of(urls.join(place.url, path)).split("/")))
+        (split, label), used, media = split_and_class(folders, folders_in), 0, 0
         for row in media_rows(place, path, files):
             row.split, row.label = split, label
+            media, used = media + 1, used + (row.text_url is not None)
             yield row
-    if ignored and place.only is None:
+        by_class[label is not None] += media
+        if media + used < len(files) and place.only is None:
+            ignored.update(_others(place, path, files))
+    if ignored:
         kinds = ", ".join(suffix for suffix, _ in ignored.most_common(5))
-        place.warn(f"Ignored {count(ignored.total(), 'file')} that hold no audio or image by their names ({kinds}).")
+        place.warn(
+            f"Ignored {count(ignored.total(), 'file')} ({kinds}): by name neither audio, an image nor the text of one."
+        )
+    if by_class[True] and by_class[False]:
+        place.warn(f"Outside any class folder, and so with the label -1: {count(by_class[False], 'file')}.")
+
+
+def _others(place: Place, path: str, files: list[File]) -> Iterator[str]:
+    """The endings of the files that gave no row. A list of class names is read on the way."""
+    media = [file.name for file in files if kind_of(file.name)]
+    owners = {*media, *(name.rpartition(".")[0] for name in media)}
+    texts = {file.name for stem, file in _texts(files).items() if stem in owners}
+    for name in (file.name for file in files if not kind_of(file.name) and file.name not in texts):
+        if not path and name.lower() in _CLASS_FILES:
+            place.findings.classes = [line.strip() for _, line in place.at(name).lines() if line and line.strip()]
+        elif not is_notice(name):
+            yield urls.suffix(name) or name
 
 
 LAYOUT = Layout("folder", lambda place: True, _rows, of_folder=True)

@@ -1,18 +1,24 @@
-"""FunASR's JSON Lines. Its lists, train_wav.scp and train_text.txt, are Kaldi's with a prefix."""
+"""FunASR: JSON Lines, or the lists train_wav.scp and train_text.txt, which are Kaldi's with a prefix."""
 
 from collections.abc import Iterator
 
 from shardwright.sources.columns import rows_of
-from shardwright.sources.layouts import json_manifest
+from shardwright.sources.layouts import json_manifest, kaldi
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row
 
 
 def _recognises(place: Place) -> bool:
-    return {"key", "source", "target"} <= json_manifest.first_keys(place)
+    return place.name.removesuffix(".gz").endswith("_wav.scp") or {
+        "key",
+        "source",
+        "target",
+    } <= json_manifest.first_keys(place)
 
 
 def _rows(place: Place) -> Iterator[Row]:
+    if ".scp" in place.name:
+        return kaldi.LAYOUT.rows(place)
     return rows_of(json_manifest.read_records(place), place, {"audio": "source", "text": "target"})
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from shardwright import urls
 from shardwright.recipe.models import column_name
 from shardwright.sources.columns import Record, media_columns, rows_of
-from shardwright.sources.lines import read_text
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row
 
@@ -21,7 +20,7 @@ def opening(place: Place) -> str:
     """The start of a JSON file, and nothing for any other."""
     if urls.suffix(place.name.lower().removesuffix(".gz")) not in (".json", ".jsonl", ".ndjson", ".manifest"):
         return ""
-    return next(_pieces(place), "")
+    return next(place.pieces(), "")
 
 
 def first_keys(place: Place) -> set[str]:
@@ -30,31 +29,42 @@ def first_keys(place: Place) -> set[str]:
 
 def document(place: Place) -> Any:
     pieces, size = [], 0
-    for piece in _pieces(place):
+    for piece in place.pieces():
         pieces.append(piece)
         if (size := size + len(piece)) > MAX_DOCUMENT:
             raise place.error("one JSON document may hold up to 1 GB. Save it as JSON Lines, an object a line")
     try:
         return _DECODER.decode("".join(pieces))
     except (ValueError, RecursionError) as error:
-        raise place.error(
-            f"not valid JSON ({getattr(error, 'msg', 'too deep or too long')}). Mend it there",
-            getattr(error, "lineno", None),
-        ) from None
+        raise place.error(f"{_fault(error)}. Mend it there", getattr(error, "lineno", None)) from None
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON (column {error.colno}: {error.msg.removesuffix(' at')})"
+    return "not valid JSON (too deep or too long)"
+
+
+def _read_lines(place: Place) -> Iterator[Record | Row]:
+    for number, line in place.lines():
+        if line is None:
+            yield place.long_line(number)
+        elif line := line.strip():
+            try:
+                item, end = _DECODER.raw_decode(line)
+                if end < len(line) and line[end:] != ",":
+                    raise json.JSONDecodeError("More follows the object", line, end)
+            except (ValueError, RecursionError) as error:
+                yield Row(place.origin(number)).reject("bad_row", _fault(error))
+            else:
+                yield _record(place.origin(number), item)
 
 
 def read_records(place: Place) -> Iterator[Record | Row]:
-    if _is_lines(place):
-        for number, line in place.lines():
-            if line is None:
-                yield place.long_line(number)
-            elif line := line.strip().lstrip("\ufeff"):
-                try:
-                    yield _record(place.origin(number), _DECODER.decode(line))
-                except (ValueError, RecursionError) as error:
-                    problem = f"not valid JSON ({getattr(error, 'msg', 'too deep or too long')})"
-                    yield Row(place.origin(number)).reject("bad_row", problem)
-        return
+    return _read_lines(place) if _is_lines(place) else _read_document(place)
+
+
+def _read_document(place: Place) -> Iterator[Record | Row]:
     items = document(place)
     if isinstance(items, dict):
         lists = [value for value in items.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
@@ -73,19 +83,18 @@ def _record(origin: str, item: Any) -> Record | Row:
 
 
 def _is_lines(place: Place) -> bool:
-    """By content, since NeMo's manifests are lines named .json."""
-    start = next(_pieces(place), "").lstrip()
-    lines = [line for line in map(str.strip, start.split("\n", 50)[:50]) if line]
-    if ".jsonl" in place.name.lower():
-        return not (lines and lines[0] == "[")
-    for line in lines[:2] if len(lines) > 1 and lines[0][0] != "[" else ():
+    """By content, since NeMo's manifests are lines named .json, and a list may be named .jsonl."""
+    start = next(place.pieces(), "").lstrip()
+    lines = [line for line in map(str.strip, re.split("[\r\n]+", start, maxsplit=50)[:50]) if line]
+    if not start.startswith(("[", "{")):
+        return True
+    if lines[0].endswith(("[", "{")) or (len(lines) == 1 and start[0] == "["):
+        return False
+    for line in lines[:2] if len(lines) > 1 else ():
         with suppress(ValueError, RecursionError):
-            return isinstance(_DECODER.decode(line), dict)
-    return not start.startswith(("[", "{"))
-
-
-def _pieces(place: Place) -> Iterator[str]:
-    return read_text(place.storage, place.url, place.source.encoding, place.recipe.limits, place.setting("encoding"))
+            if isinstance(_DECODER.decode(line), dict):
+                return True
+    return start[0] == "{" and not place.name.lower().removesuffix(".gz").endswith(".json")
 
 
 def rows(place: Place) -> Iterator[Row]:

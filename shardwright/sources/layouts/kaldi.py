@@ -1,33 +1,83 @@
-"""Kaldi: wav.scp, text, utt2spk and segments, joined by id. FunASR's lists are the same with a prefix."""
+"""Kaldi: wav.scp, text, utt2spk and segments, joined by id."""
 
 import re
 from collections.abc import Iterator
 
-from shardwright.sources.columns import cut
+from shardwright.errors import UsageError
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_number
 
-_ENTRY = re.compile(r"(?:(.*?_?)wav\.scp|segments)(?:\.gz)?")
+_ENTRY = re.compile(r"(?:(.*?)wav\.scp|segments)(?:\.gz)?")
+_IN_ARCHIVE = re.compile(r"\.ark:\d+$")
 _COMMAND = (
     "its entry in wav.scp is a command, and a manifest is never run. Run it yourself, and list the file it writes"
 )
 
 
-def _entries(place: Place | None) -> Iterator[tuple[int, str | None, str]]:
+def entries(place: Place) -> Iterator[tuple[int, str | None, str]]:
     """Line number, id and the rest; the id is None where the line is past the limit."""
-    for number, line in place.lines() if place else ():
+    for number, line in place.lines():
         if line is None:
             yield number, None, ""
-        elif fields := line.strip(" \t").split(None, 1):
-            yield number, fields[0], "".join(fields[1:])
+        elif fields := line.rstrip(" \t").split(None, 1):
+            yield number, fields[0], fields[1] if len(fields) > 1 else ""
 
 
-def _table(place: Place | None) -> dict[str, str]:
-    table: dict[str, str] = {}
-    for number, key, value in _entries(place):
-        if place and key is not None and table.setdefault(key, value) != value:
-            raise place.error(f"{key} stands twice, with different values. Remove the wrong line", number)
-    return table
+def twice(place: Place, key: str, line: int) -> UsageError:
+    return place.error(f"{key} stands twice, with different values. Remove the wrong line", line)
+
+
+class _Table:
+    """Values by id. It reads only as far as it must, so files in one order, as Kaldi's are, join in no memory."""
+
+    def __init__(self, place: Place | None) -> None:
+        self.long_lines: list[Row] = []
+        self._unread, self._passed = self._read(place) if place else iter(()), dict[str, tuple[int, str]]()
+
+    def _read(self, place: Place) -> Iterator[tuple[str, tuple[int, str]]]:
+        last: tuple[str | None, str] = None, ""
+        for number, key, value in entries(place):
+            if key is None:
+                self.long_lines.append(place.long_line(number))
+            elif key != last[0] and key not in self._passed:
+                yield key, (number, value)
+            elif value != (last if key == last[0] else self._passed[key])[1]:
+                raise twice(place, key, number)
+            last = key, value
+
+    def take(self, key: str) -> str | None:
+        if key in self._passed:
+            return self._passed.pop(key)[1]
+        for other, entry in self._unread:
+            if other == key:
+                return entry[1]
+            self._passed[other] = entry
+        return None
+
+    def rest(self) -> dict[str, tuple[int, str]]:
+        """The line and the value of each id that was not taken."""
+        self.take("")
+        return self._passed
+
+
+def _row(origin: str, path: str, scp: Place, base: str) -> Row:
+    if path.endswith("|") or path.startswith("|"):
+        scp.warn(f"{scp.title} holds commands, which are never run. Their rows are rejected as bad_row.")
+        return Row(origin).reject("bad_row", _COMMAND)
+    if ":" in path and _IN_ARCHIVE.search(path):
+        return Row(origin).reject("bad_row", "its audio is inside a Kaldi archive. Write it out with wav-copy")
+    return scp.row(origin, path, base) if path else Row(origin).reject("missing", f"{scp.title} names no file for it")
+
+
+def _segment(origin: str, line: str, recordings: dict[str, tuple[int, str]], scp: Place, base: str) -> Row:
+    recording, start, end, channel, *_ = [*line.split(), "", "", "", ""]
+    first, last = as_number(start.replace(",", ".")), as_number(end.replace(",", "."))
+    if first is None or last is None:
+        return Row(origin).reject("bad_row", "it is not an id, a recording, a start and an end in seconds")
+    row = _row(origin, recordings.get(recording, (0, ""))[1], scp, base)
+    row.cut(first, last)
+    row.channel = int(channel) if channel.isdecimal() and len(channel) < 4 else None
+    return row
 
 
 def _rows(place: Place) -> Iterator[Row]:
@@ -37,37 +87,25 @@ def _rows(place: Place) -> Iterator[Row]:
     if scp is None:
         raise place.error("there is no wav.scp beside it to say where the recordings are. Add one")
     segments, text_file = place.beside(f"{prefix}segments"), place.beside(f"{prefix}text", f"{prefix}text.txt")
-    texts, speakers = _table(text_file), _table(place.beside(f"{prefix}utt2spk", "utt2spk"))
-    recordings = _table(scp) if segments else {}
+    texts, speakers = _Table(text_file), _Table(place.beside(f"{prefix}utt2spk", "utt2spk"))
+    recordings = _Table(scp if segments else None).rest()
     # Kaldi's tools run in the recipe's folder, two above data/train.
-    base = place.find_base((path for _, _, path in _entries(scp)), ("", "..", "../.."))
-    listing, seen = segments or scp, set()
-    for number, key, rest in _entries(listing):
+    base = place.find_base((path for _, _, path in entries(scp) if "|" not in path), ("", "..", "../.."))
+    listing = segments or scp
+    for number, key, rest in entries(listing):
         if key is None:
             yield listing.long_line(number)
             continue
-        fields = rest.split()
-        path = recordings.get(fields[0] if fields else "", "") if segments else rest
-        is_command = path.endswith("|") or path.startswith("|")
-        row = place.row(listing.origin(number), path, base) if path and not is_command else Row(listing.origin(number))
-        row.id, row.kind, row.speaker = key, "audio", speakers.get(key)
-        row.text = texts.get(key, "") if text_file else None
-        times = [as_number(field.replace(",", ".")) for field in fields[1:3]]
-        if is_command:
-            place.warn(f"{scp.title} holds commands, which are never run. Their rows are rejected as bad_row.")
-            row.reject("bad_row", _COMMAND)
-        elif segments and (len(times) < 2 or times[0] is None or times[1] is None):
-            row.reject("bad_row", "it is not an id, a recording, a start and an end")
-        elif not path:
-            row.reject("missing", f"{scp.title} names no file for it")
-        elif segments:
-            cut(row, times[0] or 0.0, times[1])
-            row.channel = int(fields[3]) if fields[3:4] in (["0"], ["1"]) else None
-        seen.add(key)
+        origin = listing.origin(number)
+        row = _segment(origin, rest, recordings, scp, base) if segments else _row(origin, rest, scp, base)
+        row.id, row.kind, row.speaker = key, "audio", speakers.take(key) or None
+        row.text = texts.take(key) or ("" if text_file else None)
         yield row
-    for key in sorted(texts.keys() - seen):
-        row = Row(text_file.title if text_file else "", id=key, kind="audio", speaker=speakers.get(key))
-        yield row.reject("missing", f"{key} has a text but no line in {listing.title}")
+    if text_file:
+        for key, (number, _) in texts.rest().items():
+            row = Row(text_file.origin(number), id=key, kind="audio", speaker=speakers.take(key) or None)
+            yield row.reject("missing", f"{key} has no line in {listing.title}, or has a text further up already")
+        yield from texts.long_lines
 
 
 LAYOUT = Layout("kaldi", lambda place: _ENTRY.fullmatch(place.name) is not None, _rows)

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from shardwright import urls
 from shardwright.sources.layouts.folder import media_rows
+from shardwright.sources.layouts.kaldi import entries, twice
 from shardwright.sources.place import Layout, Place
-from shardwright.sources.row import Row, is_hidden, is_split
+from shardwright.sources.row import Row, is_split
 
 
 def _recognises(place: Place) -> bool:
@@ -22,16 +23,18 @@ def _recognises(place: Place) -> bool:
 
 
 def _rows(place: Place) -> Iterator[Row]:
-    for path, files in place.storage.walk(place.url, skip=is_hidden):
-        folders = urls.split(urls.join(place.url, path))[1].split("/")
-        split = folders[-3] if len(folders) > 2 and path.count("/") >= 2 and is_split(folders[-3]) else None
+    for path, files in place.walk():
+        folders = place.name_of(urls.join(place.url, path)).split("/")
+        split = folders[-3] if len(folders) > 2 and is_split(folders[-3]) else None
         texts: dict[str, tuple[str, str]] = {}
         for transcripts in (place.at(path, file.name) for file in files if file.name.endswith(".trans.txt")):
-            for number, line in transcripts.lines():
-                if fields := (line or "").strip().split(None, 1):
-                    texts[fields[0]] = transcripts.origin(number), "".join(fields[1:])
+            for number, key, text in entries(transcripts):
+                if key is None:
+                    yield transcripts.long_line(number)
+                elif texts.setdefault(key, (transcripts.origin(number), text))[1] != text:
+                    raise twice(transcripts, key, number)
         for row in media_rows(place, path, files):
-            row.id = urls.name(row.path).rpartition(".")[0]
+            row.id = row.path.rpartition("/")[2].rpartition(".")[0]
             row.speaker, row.split = row.id.replace("_", "-").partition("-")[0], split
             if row.text_url is None:
                 row.text = texts.pop(row.id, ("", ""))[1]

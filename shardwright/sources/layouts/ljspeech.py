@@ -2,46 +2,60 @@
 
 from collections.abc import Iterator
 
+from shardwright import urls
 from shardwright.recipe.models import column_name
 from shardwright.sources.layouts import table
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, kind_of
 
 _COLUMNS = ("id", "text", "normalized_text")
+_FOLDERS = ("wavs", "", "wav")
 
 
 def _recognises(place: Place) -> bool:
-    if not table.is_delimited(place):
+    if not table.is_delimited(place) or ".tsv" in place.name.lower():
         return False
-    fitting = [
-        line
-        for line in place.head
-        if line.count("|") in (1, 2) and " " not in line.partition("|")[0].strip(" ") and line[0] != "|"
-    ]
-    return len(fitting) > len(place.head) / 2 and ".tsv" not in place.name
+    fitting = [line for line in place.head if "|" in line.strip("| ")]
+    if len(fitting) < len(place.head) / 2 or not fitting:
+        return False
+    # Other lists have bars too, such as LibriSpeech's BOOKS.TXT.
+    return ".csv" in place.name.lower() or place.holder(map(_file, fitting[:16]), _FOLDERS) is not None
 
 
-def _file(name: str) -> str:
-    return name.strip() if kind_of(name.strip()) else f"{name.strip()}.wav"
+def _file(line: str) -> str:
+    name = line.partition("|")[0].strip()
+    return name if kind_of(name) or not name else f"{name}.wav"
 
 
 def _rows(place: Place) -> Iterator[Row]:
     text_column = column_name(place.source.columns.get("text", "text"))
     if text_column not in _COLUMNS:
         raise place.error(f"LJSpeech has text and normalized_text. Correct {place.setting('columns.text')}")
-    base = place.find_base((_file(line.partition("|")[0]) for line in place.head), ("wavs", "", "wav"))
-    started = False
+    base = place.find_base((_file(line) for line in place.head if "|" in line), _FOLDERS)
+    middles = [cells[1] for cells in (line.split("|") for line in place.head) if len(cells) == 3]
+    if text_column == "text" and 0 < len(set(middles)) <= len(middles) / 2 and " " not in "".join(middles):
+        place.warn(
+            f"The second cells of {place.title} look like speakers. If the third is the text, add "
+            f"{place.setting('columns.text')}=normalized_text"
+        )
+    folder, started, widest = place.name_of(urls.join(base, "x"))[:-1], False, 0
     for number, line in place.lines():
         if line is None:
             yield place.long_line(number)
-        elif line.strip("| \t") and (started := started or "|" in line):
-            cells = line.split("|")
-            row = place.row(place.origin(number), _file(cells[0]), base)
-            row.path = place.name_of(row.url) if row.url else row.path
-            row.id, row.columns = cells[0].strip(), dict(zip(_COLUMNS, cells, strict=False))
-            row.text = row.columns.get(text_column, row.columns.get("text", ""))
-            place.findings.left_out.update(set(row.columns) - {"id", text_column, *place.source.keep})
-            yield row.reject("bad_row", "it has more than three cells") if "".join(cells[3:]).strip() else row
+            continue
+        cells = line.split("|")
+        if not started:  # a title or a header may stand above
+            started = "|" in line.strip("| \t") and column_name(cells[0]) not in ("id", "name")
+        if started and line.strip("| \t"):
+            row = place.row(place.origin(number), _file(line), base)
+            row.path = row.path if row.url == row.path else folder + row.path
+            row.id, row.kind, row.columns = cells[0].strip(), "audio", dict(zip(_COLUMNS, cells, strict=False))
+            row.text = row.columns.get(text_column) or "".join(cells[1:3])  # either may be left empty
+            widest = max(widest, len(cells))
+            if len(cells) > 3 and "".join(cells[3:]).strip():
+                row.reject("bad_row", "it has more than three cells; look for a stray bar")
+            yield row
+    place.findings.left_out |= set(_COLUMNS[1:widest]) - {text_column, *place.source.keep}
 
 
 LAYOUT = Layout("ljspeech", _recognises, _rows)

@@ -4,15 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from shardwright import urls
 from shardwright.dataset.tar import checksum
+from shardwright.recipe.models import column_name
 from shardwright.sources import containers
-from shardwright.sources.columns import Embedded, Record, rows_of
+from shardwright.sources.columns import Embedded, Record, roles_of, rows_of
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, kind_of
 
 
 def _records(place: Place, defaults: dict[str, str]) -> Iterator[Record]:
+    """Fills `defaults` before the first record."""
     import pyarrow as pa
 
     form = "arrow" if place.name.lower().endswith(".arrow") else "parquet"
@@ -20,43 +21,53 @@ def _records(place: Place, defaults: dict[str, str]) -> Iterator[Record]:
     try:
         with place.storage.open(place.url) as file:
             for group, batch in containers.batches(file, form):
-                features = _features(batch.schema.metadata or {})
-                names = {name: kind["names"] for name, kind in features.items() if kind.get("_type") == "ClassLabel"}
-                defaults |= {
-                    kind["_type"].lower(): name.lower()
-                    for name, kind in reversed(features.items())
-                    if kind.get("_type") in ("Audio", "Image")
-                }
-                if "label" in names:
-                    place.findings.classes = names["label"]
+                if not number:
+                    defaults |= _declared_roles(batch.schema.metadata or {}, place)
                 in_group, last_group = in_group if group == last_group else 0, group
+                holders = [field.name for field in batch.schema if "binary" in str(field.type)]
                 for cells in batch.to_pylist():
-                    for name, value in cells.items():
-                        if (content := containers.cell_bytes(value)) is not None:
-                            digest = checksum(content)
-                            # Without a name the content is the id, which holds when rows move.
-                            path = (isinstance(value, dict) and value.get("path")) or digest
-                            part = containers.cell(form, group, name, in_group)
-                            cells[name] = Embedded(path, part, len(content), digest, kind_of(path))
+                    for name in holders:
+                        cells[name] = _embedded(cells[name], containers.cell(form, group, name, in_group))
                     number, in_group = number + 1, in_group + 1
                     yield f"{place.title}, row {number}", cells
-    except (pa.ArrowException, OSError) as error:
-        raise place.error(
-            f"not a whole {form} file ({str(error).splitlines()[0]}). Replace it with a whole copy"
-        ) from None
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise place.error(f"not a whole {form} file ({cause}). Replace it with a whole copy") from None
 
 
-def _features(metadata: dict[bytes, bytes]) -> dict[str, dict[str, Any]]:
-    """The types that Hugging Face records in the file."""
-    described = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
-    return {name: kind for name, kind in described.items() if isinstance(kind, dict)}
+def _embedded(value: Any, part: str) -> Any:
+    if (content := containers.cell_bytes(value)) is None:
+        return value
+    digest = checksum(content)
+    # Without a name the content is the id, which holds when rows move.
+    path = str((isinstance(value, dict) and value.get("path")) or digest)
+    return Embedded(path, part, len(content), digest, kind_of(path))
+
+
+def _declared_roles(metadata: dict[bytes, bytes], place: Place) -> dict[str, str]:
+    """The columns that Hugging Face's types in the file mark as media and as a label."""
+    try:
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        features = {column_name(name): kind for name, kind in features.items() if isinstance(kind, dict)}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return {}
+    usual, roles = roles_of(features, place), {}
+    for role, marker in (("audio", "Audio"), ("image", "Image"), ("label", "ClassLabel")):
+        marked = [name for name, kind in features.items() if kind.get("_type") == marker and name not in usual.values()]
+        # Beside a text, a column of classes is a speaker's gender or language, unless its name says otherwise.
+        marked = [name for name in marked if role != "label" or "text" not in usual or "label" in name]
+        if role in usual or marked:
+            roles[role] = usual.get(role) or marked[0]
+    if names := features.get(roles.get("label"), {}).get("names"):
+        place.findings.classes = list(map(str, names))
+    return {role: name for role, name in roles.items() if role == "label" or not usual.keys() & {"audio", "image"}}
 
 
 def _rows(place: Place) -> Iterator[Row]:
     defaults: dict[str, str] = {}
     for row in rows_of(_records(place, defaults), place, defaults):
         if row.part and row.id is None and place.split:  # each split of a Hub dataset may have its own 0.jpg
-            row.path = urls.join(place.split, row.path)
+            row.path = f"{place.split}/{row.path}"
         yield row
 
 

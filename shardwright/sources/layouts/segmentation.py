@@ -2,43 +2,54 @@
 
 from collections.abc import Iterator
 
-from shardwright import urls
-from shardwright.sources.layouts.folder import MASK_FOLDERS, media_rows
+from shardwright.progress import count
+from shardwright.sources.layouts.folder import PHOTO_FOLDERS, media_rows
 from shardwright.sources.place import Layout, Place
-from shardwright.sources.row import Row, is_hidden, is_split
+from shardwright.sources.row import Row, is_split, kind_of
 
-_PHOTO_FOLDERS = {"images", "image", "imgs", "img", "photos", "jpegimages"}
+# Pascal VOC has several of these, and the first that holds images is taken.
+_MASK_FOLDERS = ("masks", "mask", "segmentationclass", "segmentationobject", "annotations", "labels")
 
 
 def _pairs(place: Place) -> Iterator[tuple[Place, Place]]:
-    folders = {name.lower(): name for name, file in place.neighbours.items() if file.is_folder}
-    photos, masks = sorted(folders.keys() & _PHOTO_FOLDERS), sorted(folders.keys() & MASK_FOLDERS)
-    if photos and masks:
-        yield place.at(folders[photos[0]], is_folder=True), place.at(folders[masks[0]], is_folder=True)
-    else:
-        for name in filter(is_split, folders.values()):
-            yield from _pairs(place.at(name, split=name, is_folder=True))
+    folders = {
+        name.lower(): place.at(name, is_folder=True) for name, file in place.neighbours.items() if file.is_folder
+    }
+    if photos := next((folders[name] for name in PHOTO_FOLDERS if name in folders), None):
+        for masks in (folders[name] for name in _MASK_FOLDERS if name in folders):
+            if any(kind_of(file.name) == "image" for _, files in masks.walk() for file in files):
+                yield photos, masks
+                return
+    for name in (folder.name for folder in folders.values() if is_split(folder.name)):
+        yield from _pairs(place.at(name, split=name, is_folder=True))
 
 
 def _by_name(place: Place) -> Iterator[tuple[str, Row]]:
-    for path, files in place.storage.walk(place.url, skip=is_hidden):
+    for path, files in place.walk():
+        split = next(filter(is_split, path.split("/")), place.split)
         for row in media_rows(place, path, files):
-            row.split = next(filter(is_split, path.split("/")), place.split)
-            yield f"{path}/{urls.name(row.path).rpartition('.')[0].removesuffix('_mask')}", row
+            row.split = split
+            yield f"{path}/{row.path.rpartition('/')[2].rpartition('.')[0].removesuffix('_mask')}", row
 
 
 def _rows(place: Place) -> Iterator[Row]:
-    for photos, mask_folder in _pairs(place):
-        masks = dict(_by_name(mask_folder))
-        unused = set(masks)
+    pairs, bare = list(_pairs(place)), 0
+    if not pairs:
+        raise place.error("there is no images/ beside a masks/ here. Give the folder that holds both")
+    for photos, mask_folder in pairs:
+        masks: dict[str, Row] = {}
+        for name, mask in _by_name(mask_folder):
+            if masks.setdefault(name, mask) is not mask:
+                yield mask.reject("duplicate", f"its photo has the mask {masks[name].path} already")
+        unused = dict(masks)
         for name, row in _by_name(photos):
             row.mask_url = masks[name].url if name in masks else None
-            unused.discard(name)
+            bare += name not in masks
+            unused.pop(name, None)
             yield row
-        for name in sorted(unused):
-            yield masks[name].reject("missing", "this mask has no photo")
+        yield from (mask.reject("missing", "this mask has no photo") for mask in unused.values())
+    if bare:
+        place.warn(f"Without a mask, and so stored with one that is 255 throughout: {count(bare, 'photo')}.")
 
 
-LAYOUT = Layout(
-    "segmentation", lambda place: any(next(_by_name(masks), None) for _, masks in _pairs(place)), _rows, of_folder=True
-)
+LAYOUT = Layout("segmentation", lambda place: any(_pairs(place)), _rows, of_folder=True)

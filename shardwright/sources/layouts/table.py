@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shardwright import urls
 from shardwright.sources.columns import rows_of
 from shardwright.sources.place import Layout, Place
-from shardwright.sources.row import Row
+from shardwright.sources.row import Row, kind_of
 from shardwright.sources.tables import find_header, read_table
 
 
@@ -15,8 +15,15 @@ def is_delimited(place: Place) -> bool:
 
 def _recognises(place: Place) -> bool:
     header = find_header(place) if is_delimited(place) else None
-    # A read-me may well have a line that says "Audio".
-    return header is not None and (len(header.names) > 1 or ".txt" not in place.name.lower())
+    if header is None or ".txt" not in place.name.lower():
+        return header is not None
+    # A read-me may well have a line that says "Text, audio, images".
+    return len(header.names) > 1 and any(
+        kind_of(cell.strip(' "'))
+        for line in place.head
+        for cell in line.split(header.delimiter)
+        if header.delimiter in line
+    )
 
 
 def rows(place: Place) -> Iterator[Row]:

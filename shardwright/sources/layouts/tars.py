@@ -2,69 +2,106 @@
 
 import gzip
 import json
+import re
 import tarfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, cast
 
 import webencodings
 
 from shardwright.dataset.tar import BLOCK, checksum
+from shardwright.errors import Rejection
+from shardwright.progress import count
 from shardwright.recipe.models import column_name
 from shardwright.sources import containers
 from shardwright.sources.columns import roles_of
-from shardwright.sources.layouts.folder import split_and_class
+from shardwright.sources.layouts.folder import is_notice, split_and_class
 from shardwright.sources.lines import expands_too_far
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_name, is_hidden, kind_of
 
 _LABELS = {"txt": "text", "text": "text", "cls": "label", "json": "json"}
+Labels = dict[str, bytes | Rejection]
+"""A sample's other members, by role."""
 
 
 def _rows(place: Place) -> Iterator[Row]:
+    """A packed folder may hold a medium and its text far apart, so they are paired at the end."""
     media: dict[str, list[Row]] = defaultdict(list)
-    labels: dict[str, dict[str, bytes]] = defaultdict(dict)
+    labels: dict[str, Labels] = defaultdict(dict)
     for member, content, part in _members(place):
-        name = member.name.removeprefix("./")
+        name = member.name.removeprefix("./").lstrip("/")
         stem, _, extension = name.rpartition(".")
         if kind := kind_of(name):
             path = f"{place.title}/{name}"
-            row = Row(
-                path, path, place.url, part, kind, incidental=True, bytes=member.size, stamp=checksum(content or b"")
-            )
-            media[stem].append(
-                row
-                if content is not None
-                else row.reject("too_large", f"it unpacks to {member.size:,} bytes, past the limits")
-            )
-        elif extension.lower() in _LABELS and content is not None and member.size <= place.recipe.limits.line:
-            for key in {stem, _key(name)}:
-                labels[key][_LABELS[extension.lower()]] = content
+            row = Row(path, path, place.url, part, kind, incidental=True, bytes=member.size)
+            if isinstance(content, bytes):
+                row.stamp = checksum(content)
+            else:
+                row.reject(*content)
+            media[stem].append(row)
+        elif role := _LABELS.get(extension.lower()):
+            if labels[stem].setdefault(role, content) != content:
+                labels[stem][role] = Rejection("bad_row", f"the archive holds {name} twice, with different content")
         else:
-            place.findings.left_out.add(extension.lower() if stem else name)
+            place.findings.left_out.add(extension.lower() if stem else name.rpartition("/")[2])
+            if extension.lower() in ("csv", "tsv", "jsonl", "scp"):
+                place.warn(f"Manifests inside an archive are not read. To use {name}, unpack {place.title}.")
+    shared, tree = _shared(labels, media, place), _tree(media)
     for stem, rows in media.items():
-        found = labels.get(stem) or labels.get(_key(stem + ".")) or {}
-        masks = [
-            row for row in rows[1:] if row.path.lower().endswith(".png") and not rows[0].path.lower().endswith(".png")
-        ]
-        if masks:
-            place.findings.left_out.add("png")
-        for row in (row for row in rows if row not in masks):
+        found = shared.get(_key(stem), {}) | labels.get(stem, {})
+        photos = [row for row in rows if row.kind == "image" and not row.path.lower().endswith(".png")]
+        if found and photos and len(photos) < len(rows):
+            place.warn("A PNG beside a sample's photo is taken for a mask, and masks in archives are not stored.")
+            rows = [row for row in rows if not row.path.lower().endswith(".png")]
+        for row in rows:
             if not found:
-                row.split, row.label = split_and_class(stem.split("/")[:-1])
-            yield _label(row, found, place)
+                row.split, row.label = split_and_class(stem.split("/")[:-1], tree.__getitem__)
+            yield _label(row, found, place) if found else row
 
 
-def _key(name: str) -> str:
+def _key(stem: str) -> str:
     """WebDataset's key ends at the first dot of the file's name."""
-    folder, slash, file = name.rpartition("/")
+    folder, slash, file = stem.rpartition("/")
     return folder + slash + file.partition(".")[0]
 
 
-def _label(row: Row, members: dict[str, bytes], place: Place) -> Row:
+def _shared(labels: dict[str, Labels], media: dict[str, list[Row]], place: Place) -> dict[str, Labels]:
+    """By key, the labels that bear no medium's name: 7.cls_id.cls is for 7.image.jpg, but a.1.txt not for a.2.wav."""
+    keys, shared, orphans = set(map(_key, media)), defaultdict[str, Labels](dict), []
+    for stem in (stem for stem in labels if stem not in media):
+        key = _key(stem)
+        if key in keys and not re.search(r"\d", stem[len(key) :]):
+            shared[key] |= labels[stem]
+        elif not is_notice(stem):
+            orphans.append(stem)
+    if orphans:
+        place.warn(
+            f"{place.title}: no medium bears the name of {count(len(orphans), 'text or label', 'texts or labels')}, "
+            f"such as {orphans[0]}. If they are a corpus's lists, unpack the archive."
+        )
+    return shared
+
+
+def _tree(stems: Iterable[str]) -> dict[str, set[str]]:
+    """The folders in each folder."""
+    tree = defaultdict(set)
+    for folder in {stem.rpartition("/")[0] for stem in stems}:
+        while folder:
+            folder, _, name = folder.rpartition("/")
+            tree[folder].add(name)
+    return tree
+
+
+def _label(row: Row, members: Labels, place: Place) -> Row:
+    contents = {role: content for role, content in members.items() if isinstance(content, bytes)}
+    if faults := [content for content in members.values() if not isinstance(content, bytes)]:
+        return row.reject(*faults[0])
     try:
         texts = {
-            role: webencodings.decode(data, place.source.encoding, errors="strict")[0] for role, data in members.items()
+            role: webencodings.decode(data, place.source.encoding, errors="strict")[0]
+            for role, data in contents.items()
         }
         cells: Any = json.loads(texts.pop("json", "{}"))
     except (ValueError, RecursionError):
@@ -74,14 +111,16 @@ def _label(row: Row, members: dict[str, bytes], place: Place) -> Row:
     row.columns = {column_name(name): value for name, value in cells.items()} if isinstance(cells, dict) else {}
     given = {role: row.columns[name] for role, name in roles_of(row.columns, place).items()} | texts
     text = given.get("text")
-    row.text = text.strip("\r\n") if isinstance(text, str) else None
+    if isinstance(text, dict | list):
+        return row.reject("bad_row", "its text is not a string")
+    row.text = None if text is None else str(text).strip("\r\n")
     row.label, row.speaker = as_name(given.get("label")) or row.label, as_name(given.get("speaker"))
     return row
 
 
-def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | None, str]]:
-    """Each regular file with its content, or None if that is past a limit, and its part."""
-    limits = place.recipe.limits
+def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection, str]]:
+    """Each regular file with its content and its part."""
+    limits, unpacked = place.recipe.limits, 0
     with place.storage.open(place.url) as stored:
         packed = stored.seek(0, 2)
         stored.seek(0)
@@ -92,13 +131,14 @@ def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | None, str]
             with tarfile.open(fileobj=file, mode="r:", errors="replace") as archive:
                 while member := archive.next():
                     archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep them all
-                    if compressed and expands_too_far(member.offset_data + member.size, packed, limits):
-                        raise place.error(
-                            f"it unpacks to over {limits.expansion} times its size. If it should, raise limits.expansion"
-                        )
                     hidden = any(is_hidden(name) for name in member.name.split("/") if name not in (".", ".."))
                     if member.isreg() and not member.issparse() and not hidden:
-                        content = file.read(member.size) if member.size <= limits.file_size else None
+                        limit = "file_size" if kind_of(member.name) else "line"
+                        if member.size <= getattr(limits, limit):
+                            limit = "expansion" if expands_too_far(unpacked + member.size, packed, limits) else ""
+                        problem = f"{member.name} unpacks to {member.size:,} bytes, which is over limits.{limit}"
+                        content = Rejection("too_large", problem) if limit else file.read(member.size)
+                        unpacked += 0 if limit else member.size
                         where = containers.gzip_range if compressed else containers.byte_range
                         yield member, content, where(member.offset_data, member.size)
                     elif not member.isdir() and not hidden:
@@ -107,7 +147,7 @@ def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | None, str]
                 file.seek(archive.offset)
                 if file.read(BLOCK) != bytes(BLOCK):
                     raise tarfile.ReadError("it has no end mark")
-                while compressed and file.read(1 << 20) and not expands_too_far(file.tell(), packed, limits):
+                while compressed and file.read(1 << 20):
                     pass  # gzip checks its CRC at the end
         except containers.TAR_ERRORS as error:
             raise place.error(
