@@ -54,7 +54,8 @@ def validate_on_deployment(settings: Validation, destination: str, folder: str, 
             )
             return {
                 "problems": [
-                    f"The deployment {name} did not finish within {settings.timeout:g} s. Check that its work pool has a worker."
+                    f"The deployment {name} did not finish within {settings.timeout:g} s. "
+                    "Check that its work pool has a worker."
                 ]
             }
         artifacts = client.read_artifacts(
@@ -66,7 +67,8 @@ def validate_on_deployment(settings: Validation, destination: str, folder: str, 
     if not reports or (reports[0]["passed"] and not run.state.is_completed()):
         return {
             "problems": [
-                f"The run {run.name} of the deployment {name} ended {run.state.name} with no result. {run.state.message or ''}"
+                f"The run {run.name} of the deployment {name} ended {run.state.name} with no result. "
+                f"{run.state.message or ''}"
             ]
         }
     return reports[0] | {"deployment": name}

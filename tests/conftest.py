@@ -204,5 +204,6 @@ def proxy(s3):
     """Reach it with `storage_options={"s3://": {"endpoint_url": proxy.url}}`."""
     server = Proxy(S3_URL)
     yield server
+    server.released.set()
     server.shutdown()
     server.server_close()

@@ -1,6 +1,7 @@
 """Real servers on loopback."""
 
 import http.client
+import itertools
 import os
 import random
 import socket
@@ -37,6 +38,14 @@ def wait_for(condition, what, timeout=120, every=0.1):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(every)
     return result
+
+
+def still_running(processes):
+    alive = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            alive += [process] * (process.status() != psutil.STATUS_ZOMBIE)
+    return alive
 
 
 def answers(url):
@@ -76,10 +85,23 @@ class Proxy(ThreadingHTTPServer):
         self.failed = 0
         self.fails = lambda method, path: False
         self.random = random.Random(0)
+        self.stalled, self.released = threading.Event(), threading.Event()
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
 
     def gets(self, suffix):
         return [path for method, path, _ in self.requests if method == "GET" and path.endswith(suffix)]
+
+    def stall_after(self, clips):
+        """Serve that many clips, and hold the rest until `released` is set."""
+        served = itertools.count(1)
+
+        def hold(method, path):
+            if method == "GET" and path.endswith(".wav") and next(served) > clips:
+                self.stalled.set()
+                self.released.wait()
+            return False
+
+        self.fails = hold
 
     def handle_error(self, request, client_address):
         """Clients that a test kills hang up rudely."""

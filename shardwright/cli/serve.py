@@ -33,7 +33,8 @@ def serve(
             schedule = CronSchedule(cron=cron, timezone=timezone)
         except ValueError:
             raise UsageError(
-                f'"{cron}" in {timezone} is no schedule. Give five cron fields, such as "0 3 * * *", and a zone such as UTC.'
+                f'"{cron}" in {timezone} is no schedule. Give five cron fields, such as "0 3 * * *", and a zone such '
+                "as UTC."
             ) from None
         url, name = wait_for_server(), urls.name(recipe).rpartition(".")[0] or "dataset"
         say(f'Refreshing {recipe} at "{cron}" ({timezone}). Ctrl-C stops.')

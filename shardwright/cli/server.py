@@ -57,7 +57,8 @@ def prefect_api(quiet: bool, port: int | None = None) -> Iterator[Callable[[], s
             listener = stack.enter_context(socket.create_server(("127.0.0.1", port or 0)))
         except OSError as error:
             raise ShardwrightError(
-                f"Cannot listen on port {port} ({error.strerror}). Set PREFECT_API_URL to use a server that runs there, or give another --port."
+                f"Cannot listen on port {port} ({error.strerror}). "
+                "Set PREFECT_API_URL to use a server that runs there, or give another --port."
             ) from None
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         output = stack.enter_context(tempfile.TemporaryFile("w+"))
@@ -82,7 +83,7 @@ def prefect_api(quiet: bool, port: int | None = None) -> Iterator[Callable[[], s
                         f"The Prefect server did not start ({cause}). Try another PREFECT_HOME, or --no-prefect."
                     )
             lock.release()
-            stack.callback(_send_what_is_queued)
+            stack.callback(send_what_is_queued)
             return url
 
         stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
@@ -103,12 +104,13 @@ def _check(url: str) -> str:
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise ShardwrightError(
-                f"Cannot reach the Prefect server at {url} ({error}). Start it, unset PREFECT_API_URL, or use --no-prefect."
+                f"Cannot reach the Prefect server at {url} ({error}). "
+                "Start it, unset PREFECT_API_URL, or use --no-prefect."
             )
     return url
 
 
-def _send_what_is_queued() -> None:
+def send_what_is_queued() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 

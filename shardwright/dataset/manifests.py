@@ -86,6 +86,7 @@ def _card(info: Info) -> str:
     rows = "".join(f"| {name} | {split.samples:,} | {split.shards:,} |\n" for name, split in info.splits.items())
     return (
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n# Version {info.version}\n\n"
-        f"WebDataset shards of {info.kind} samples, built by shardwright. info.json has the recipe and the checksums.\n\n"
+        f"WebDataset shards of {info.kind} samples, built by shardwright. "
+        "info.json has the recipe and the checksums.\n\n"
         f"| split | samples | shards |\n|---|---|---|\n{rows}"
     )

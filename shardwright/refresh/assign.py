@@ -17,22 +17,26 @@ from shardwright.samples.blueprint import Blueprint
 LEDGER_COLUMNS = ", ".join(f'"{column}"' for column in COLUMNS)
 # Each sample that a lot holds just as it is wanted.
 _STANDING = """
-CREATE OR REPLACE TABLE standing AS SELECT k.lot, s.n, k.rank FROM known k JOIN state s USING (key, split, labels_fingerprint)
+CREATE OR REPLACE TABLE standing AS SELECT k.lot, s.n, k.rank FROM known k JOIN state s USING (key, split,
+    labels_fingerprint)
 WHERE k.lot NOT NULL AND s.action = 'copy' AND k.media_fingerprint IS NOT DISTINCT FROM s.media_fingerprint
 """
 # Cuts of one recording, and members of a container that has to be streamed, go where their first key goes.
 _LOOSE = """
 CREATE OR REPLACE TABLE loose AS
-SELECT n, s.split, s.key, CASE WHEN NOT $remix THEN home END AS home, coalesce(s.size, ({estimate})::BIGINT) AS estimate,
+SELECT n, s.split, s.key, CASE WHEN NOT $remix THEN home END AS home, coalesce(s.size,
+    ({estimate})::BIGINT) AS estimate,
     CASE WHEN action <> 'fetch' THEN NULL WHEN contains(l.part, '#') THEN l.url || split_part(l.part, '#', 1)
         WHEN l.start NOT NULL OR l.channel NOT NULL THEN l.url || coalesce(l.part, '') END AS together,
     CASE WHEN together IS NULL THEN s.key ELSE min(s.key) OVER (PARTITION BY s.split, together) END AS pack
-FROM (FROM state WHERE status = 'kept') s ANTI JOIN (FROM standing SEMI JOIN staying USING (lot)) USING (n) JOIN listed l USING (n)
+FROM (FROM state WHERE status = 'kept') s ANTI JOIN (FROM standing SEMI JOIN staying USING (lot)) USING (n)
+    JOIN listed l USING (n)
 """
 _PIECES = """
 CREATE OR REPLACE TABLE pieces AS
 SELECT *, row_number() OVER (ORDER BY split, home NULLS LAST, pack) - 1 AS piece
-FROM (SELECT split, home, CASE WHEN home IS NULL THEN pack END AS pack, sum(estimate)::BIGINT AS bytes, count(*) AS samples FROM loose GROUP BY ALL)
+FROM (SELECT split, home, CASE WHEN home IS NULL THEN pack END AS pack, sum(estimate)::BIGINT AS bytes,
+    count(*) AS samples FROM loose GROUP BY ALL)
 """
 _WORK = f"""
 CREATE OR REPLACE TABLE work AS
@@ -137,13 +141,14 @@ def _whole_lots(db: Database, lots: list[Lot], capacity: Load) -> list[int]:
 
 
 def _estimated_size(blueprint: Blueprint) -> str:
-    """SQL for the size of a sample that has not been made yet. A file that is stored as it is, is not underestimated."""
+    """SQL for the size of a sample that is not made yet. It is never too low for a file that is stored as it is."""
     recipe = blueprint.recipe
     extension = "lower(regexp_extract(s.path, '\\.(\\w+)$', 1))"
     if blueprint.kind == "audio":
         stored = recipe.audio.sample_rate * (1.2 if recipe.audio.codec == "flac" else 2)
         typical = " ".join(f"WHEN '{name}' THEN {rate}" for name, rate in _BYTES_PER_SECOND.items())
-        by_size = f"s.source_bytes / (CASE {extension} {typical} ELSE {2 * max(recipe.audio.sample_rate, 16000)} END) * {stored}"
+        pcm = 2 * max(recipe.audio.sample_rate, 16000)
+        by_size = f"s.source_bytes / (CASE {extension} {typical} ELSE {pcm} END) * {stored}"
         media = f"""CASE WHEN l.stop NOT NULL THEN l.duration * {stored}
             WHEN {extension} = '{recipe.audio.codec}' THEN s.source_bytes
             WHEN l.duration * 500 < s.source_bytes AND l.duration * 2e6 > s.source_bytes THEN l.duration * {stored}

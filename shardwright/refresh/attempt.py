@@ -113,7 +113,8 @@ class Attempt:
         if run.dry_run or not units:
             return 0
         if self.db.value(
-            "SELECT count(*) FROM work ANTI JOIN (FROM parent WHERE reason IN ('crashed', 'timeout')) USING (key) WHERE action <> 'copy'"
+            "SELECT count(*) FROM work ANTI JOIN (FROM parent WHERE reason IN ('crashed', 'timeout')) USING (key) "
+            "WHERE action <> 'copy'"
         ):
             gates.check_hold(self.entry, run.allow, run.hold_at_start)
         self._advance(0)

@@ -27,7 +27,8 @@ def build(
     settings = load_recipe(recipe, overrides)
     if settings.validation.deployment and not dry_run:
         raise UsageError(
-            "validation.deployment needs Prefect. Build through it, or validate here with --set validation.deployment=null"
+            "validation.deployment needs Prefect. Build through it, or validate here with --set "
+            "validation.deployment=null"
         )
     return refresh(settings, _steps, allow=allow, dry_run=dry_run, remix=remix, workers=workers, dask=dask)
 

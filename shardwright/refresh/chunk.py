@@ -92,7 +92,7 @@ class _Maker:
             self._open[1].close()
 
     def _from_old(self, sample: bytes) -> dict[str, bytes]:
-        """The old version may have named its members otherwise, but the media is first and the others' names are fixed."""
+        """The old version may have named its media otherwise, but that is first, and the other names are fixed."""
         members, names = tar.unpack(sample), self.blueprint.members
         media = {self.blueprint.kind: members.pop(next(iter(members)))}
         return media | {role: members[names[role]] for role in ("ref_audio", "mask") if names.get(role) in members}

@@ -38,7 +38,8 @@ WHERE r.reason IS NULL AND r.file_reason IS NULL AND (k.rank = {Rank.THIS_RUN:d}
     AND coalesce(k.source_width * k.source_height <= $pixels, true) AND coalesce(k.num_samples <= $samples, true)))
 """
 _BEST = f"""QUALIFY row_number() OVER (PARTITION BY r.n
-    ORDER BY k.rank > {Rank.THIS_RUN:d}, k.lot IS NULL, NOT same_labels, k.media_hash IS NULL, k.rank, k.lot DESC) = 1"""
+    ORDER BY k.rank > {Rank.THIS_RUN:d}, k.lot IS NULL, NOT same_labels, k.media_hash IS NULL, k.rank,
+        k.lot DESC) = 1"""
 _MEASURED = """
 SELECT m.n, m.same_labels, m.num_tokens, m.num_samples, m.ref_num_samples, m.width, m.height,
     least(m.source_width, m.source_height), r.label, r.source,
@@ -70,7 +71,8 @@ SELECT r.n, r.id, r.key, r.source, r.path, r.split, CASE WHEN action IS NULL THE
     CASE WHEN r.reason NOT NULL OR (seen AND m.media_fingerprint IS NULL) THEN NULL ELSE r.stamp END AS stamp,
     CASE WHEN r.reason IS NULL THEN r.source_bytes END AS source_bytes,
     CASE WHEN action = 'fetch' THEN r.media_fingerprint ELSE m.media_fingerprint END AS media_fingerprint,
-    CASE WHEN action NOT NULL OR v.judged = 'now' THEN r.labels_fingerprint ELSE m.labels_fingerprint END AS labels_fingerprint,
+    CASE WHEN action NOT NULL OR v.judged = 'now' THEN r.labels_fingerprint
+        ELSE m.labels_fingerprint END AS labels_fingerprint,
     {", ".join(f"m.{column}" for column in MEASURES)},
     {", ".join(f"CASE WHEN m.same_labels OR v.judged = 'before' THEN m.{c} ELSE j.{c} END AS {c}" for c in _FROM_TEXT)},
     {_PLACE},
@@ -79,7 +81,8 @@ FROM actions
 """
 # An evaluation split keeps its sample, so that it stays comparable and the leak leaves the training data.
 _DEDUP = """
-UPDATE state SET status = 'rejected', reason = 'duplicate', detail = 'it has the same media, text and label as ' || original,
+UPDATE state SET status = 'rejected', reason = 'duplicate', detail = 'it has the same media, text and label as ' ||
+    original,
     action = NULL, home = NULL, shard = NULL, "offset" = NULL, size = NULL, checksum = NULL
 FROM (
     SELECT n, first(id) OVER same AS original FROM state WHERE status = 'kept' AND text_hash NOT NULL

@@ -1,7 +1,9 @@
 """A run's tables. DuckDB keeps them in a scratch file, so that memory does not grow with the rows."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import duckdb
@@ -12,6 +14,7 @@ _MEMORY = "512MB"
 
 class Database:
     def __init__(self, scratch: Path) -> None:
+        self._lock = Lock()
         settings: dict[str, Any] = {
             "memory_limit": _MEMORY,
             "threads": 2,
@@ -25,21 +28,22 @@ class Database:
         self.run("CREATE MACRO digest(fields) AS md5(array_to_string([coalesce(f, '') FOR f IN fields], chr(31)))")
 
     def run(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
-        """Each call has a cursor of its own, so any thread may make it."""
-        with self._connection.cursor() as cursor:
+        with self._cursor() as cursor:
             return cursor.execute(sql, parameters).fetchall()
 
     def value(self, sql: str, **parameters: Any) -> Any:
         return self.run(sql, **parameters)[0][0]
 
     def batches(self, sql: str, **parameters: Any) -> Iterator[list[tuple[Any, ...]]]:
-        with self._connection.cursor() as cursor:
+        with self._lock:
+            cursor = self._connection.cursor()
+        with cursor:
             cursor.execute(sql, parameters)
             while batch := cursor.fetchmany(10_000):
                 yield batch
 
     def arrays(self, sql: str, **parameters: Any) -> dict[str, Any]:
-        with self._connection.cursor() as cursor:
+        with self._cursor() as cursor:
             return dict(cursor.execute(sql, parameters).fetchnumpy())
 
     def create(self, table: str, content: pa.Table) -> None:
@@ -54,10 +58,17 @@ class Database:
             self.insert(table, pa.table(list(zip(*tuples, strict=True)), schema=schema))
 
     def close(self) -> None:
-        self._connection.close()
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """One thread at a time: a connection that is busy refuses other calls, closing among them."""
+        with self._lock, self._connection.cursor() as cursor:
+            yield cursor
 
     def _with(self, content: pa.Table, sql: str) -> None:
-        with self._connection.cursor() as cursor:
+        with self._cursor() as cursor:
             cursor.register("incoming", content).execute(sql)
 
 

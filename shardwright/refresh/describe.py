@@ -22,7 +22,8 @@ _LIBRARIES = ("shardwright", "av", "numpy", "pillow", "soundfile", "soxr", "toke
 # The settings that say what a dataset holds, as against where it comes from and how it is checked.
 _SHAPING = ("audio", "image", "text", "length", "filter", "splits", "members", "dedup")
 _CHANGES = """
-SELECT count(*) FILTER (p.key IS NULL), count(*) FILTER (n.key IS NULL), count(*) FILTER (p.checksum <> n.checksum OR p.split <> n.split)
+SELECT count(*) FILTER (p.key IS NULL), count(*) FILTER (n.key IS NULL),
+    count(*) FILTER (p.checksum <> n.checksum OR p.split <> n.split)
 FROM (FROM parent WHERE status = 'kept') p FULL JOIN (FROM ledger WHERE status = 'kept') n USING (key)
 """
 _LEAKS = """
@@ -64,7 +65,8 @@ def write_ledger(attempt: Attempt) -> tuple[Path, str]:
     """The scratch file and its checksum."""
     path = attempt.scratch / LEDGER_FILE
     attempt.db.run(
-        f"""COPY (FROM ledger ORDER BY shard, "offset", source, id, key) TO {literal(path)} (FORMAT parquet, COMPRESSION zstd)"""
+        f"""COPY (FROM ledger ORDER BY shard, "offset", source, id, key) TO {literal(path)}
+        (FORMAT parquet, COMPRESSION zstd)"""
     )
     digest = xxhash.xxh3_64()
     with path.open("rb") as file:
@@ -149,22 +151,26 @@ def _warnings(attempt: Attempt, info: Info, leaked: str | None) -> list[str]:
     possible: list[tuple[Any, str]] = [
         (
             limits_text and info.tokenizer and info.tokenizer.name == "bytes",
-            "The length limit counts text in bytes, and your trainer's tokenizer counts otherwise. Name that with --tokenizer.",
+            "The length limit counts text in bytes, and your trainer's tokenizer counts otherwise. "
+            "Name that with --tokenizer.",
         ),
         (
             notes.get("unknown_tokens"),
-            f"The tokenizer does not know {count(notes.get('unknown_tokens', 0), 'token')}. Check text.tokenizer and text.case.",
+            f"The tokenizer does not know {count(notes.get('unknown_tokens', 0), 'token')}. "
+            "Check text.tokenizer and text.case.",
         ),
         (
             leaked,
-            f"The same media stands in two splits {count(notes.get('media_in_two_splits', 0), 'time')}, as {leaked} does. "
+            f"The same media stands in two splits {count(notes.get('media_in_two_splits', 0), 'time')}, as {leaked} "
+            "does. "
             "dedup: true removes the copies whose text and label agree too.",
         ),
         (short, f"Much shorter than their manifest says, and perhaps cut: {count(short, 'clip')}, such as {one}."),
         (info.rejected.get("no_text"), "To keep the rows that have no text, add --set text.allow_missing=true"),
         (
             empty,
-            f"No sample fell into the split {', '.join(empty)}. Raise its fraction, or change splits.salt or splits.by.",
+            f"No sample fell into the split {', '.join(empty)}. "
+            "Raise its fraction, or change splits.salt or splits.by.",
         ),
         (
             not cosmos_can_read(info.members),

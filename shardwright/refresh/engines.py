@@ -105,7 +105,7 @@ _per_thread: Any = threading.local()
 
 
 def _on_dask(job: Job, works: bytes) -> UnitResult:
-    """Each Dask thread drives one process, so that a file that crashes a codec costs its row and not the Dask worker."""
+    """Each Dask thread drives one process, so that a codec's crash costs a row and not the Dask worker."""
     if not hasattr(_per_thread, "engine"):
         _per_thread.scratch = tempfile.TemporaryDirectory(prefix="shardwright-")
         _per_thread.engine, _per_thread.job = LocalEngine(1, Path(_per_thread.scratch.name)), None

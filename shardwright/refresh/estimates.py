@@ -17,7 +17,8 @@ _SCHEMA = pa.schema([("n", pa.int64()), ("reason", pa.string()), ("detail", pa.s
 _CLAIMS = """
 SELECT n, r.duration, r.ref_duration, k.num_tokens, CASE WHEN k.num_tokens IS NULL THEN l.text END
 FROM rows r JOIN listed l USING (n)
-LEFT JOIN (SELECT key, labels_fingerprint, max(num_tokens) AS num_tokens FROM known GROUP BY ALL) k USING (key, labels_fingerprint)
+LEFT JOIN (SELECT key, labels_fingerprint, max(num_tokens) AS num_tokens FROM known GROUP BY ALL) k USING (key,
+    labels_fingerprint)
 WHERE r.reason IS NULL AND r.duration > 0 AND r.duration < 1e12
 """
 # The files that are likeliest to pass after all: the smallest of the long ones and the largest of the short ones.
@@ -28,7 +29,8 @@ QUALIFY row_number() OVER (PARTITION BY r.source, e.reason
     ORDER BY CASE e.reason WHEN 'too_long' THEN r.source_bytes ELSE -r.source_bytes END, r.key) <= {_PROBES}
 """
 _UNSEEN = f"""
-SELECT r.id, r.key, r.source, r.path, r.split, r.label, r.dataset_id, r.media_fingerprint, r.labels_fingerprint, {WORK_COLUMNS}
+SELECT r.id, r.key, r.source, r.path, r.split, r.label, r.dataset_id, r.media_fingerprint, r.labels_fingerprint,
+    {WORK_COLUMNS}
 FROM probes JOIN rows r USING (n) JOIN listed l USING (n) ANTI JOIN known USING (key, media_fingerprint) ORDER BY n
 """
 _SEEN = """
@@ -58,7 +60,8 @@ def estimate(db: Database, blueprint: Blueprint, decode: Callable[[Sequence[Work
         db.insert_tuples("estimated", _SCHEMA, [(n, *verdict) for n, verdict in verdicts if verdict])
     # Without its reference clip's duration, a row may be longer than it seems.
     db.run(
-        "DELETE FROM estimated WHERE reason = 'too_short' AND n IN (SELECT n FROM listed WHERE ref_url NOT NULL AND ref_duration IS NULL)"
+        "DELETE FROM estimated WHERE reason = 'too_short' AND n IN (SELECT n FROM listed WHERE ref_url NOT NULL AND "
+        "ref_duration IS NULL)"
     )
     db.run(_CHOOSE)
     decode([_probe(*fields) for fields in db.run(_UNSEEN)])
@@ -66,7 +69,8 @@ def estimate(db: Database, blueprint: Blueprint, decode: Callable[[Sequence[Work
     for source, name, claimed, text, samples, reference in db.run(_SEEN):
         if source not in wrong and judge(text, None, samples, reference or 0, False) is None:
             wrong[source] = (
-                f"The durations of the source {source} are wrong, and were ignored: {name} lasts {samples / rate:.2f} s, "
+                f"The durations of the source {source} are wrong, and were ignored: "
+                f"{name} lasts {samples / rate:.2f} s, "
                 f"not {claimed:g}. They should be in seconds."
             )
             db.run(

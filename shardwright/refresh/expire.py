@@ -1,4 +1,4 @@
-"""Retiring old versions. The files are condemned in the log first, so that no running build can come to rely on them."""
+"""Retiring old versions. Files are condemned in the log first, so that no running build can come to rely on them."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor

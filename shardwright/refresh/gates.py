@@ -21,7 +21,8 @@ WITH before AS (
         OR ($splits_changed AND n.{column} <> p.{column})) AS excused
     FROM parent p LEFT JOIN ledger n USING (key) WHERE p.status = 'kept' GROUP BY ALL
 ), now AS (SELECT {column} AS name, count(*) AS remaining FROM ledger WHERE status = 'kept' GROUP BY ALL)
-SELECT name, samples, samples - excused - coalesce(remaining, 0), remaining IS NULL FROM before LEFT JOIN now USING (name) ORDER BY name
+SELECT name, samples, samples - excused - coalesce(remaining, 0), remaining IS NULL FROM before
+    LEFT JOIN now USING (name) ORDER BY name
 """
 
 
@@ -41,7 +42,8 @@ def problems(db: Database, info: Info, parent: Info | None, recipe: Recipe, allo
         if source.broken > max(_ALWAYS_TOLERATED, recipe.gates.max_broken * source.rows):
             example = _commonest(db, "source = $source AND list_contains($broken, reason)", source=name, broken=BROKEN)
             yield (
-                f"{source.broken:,} of the {source.rows:,} rows of the source {name} are broken, more than gates.max_broken "
+                f"{source.broken:,} of the {source.rows:,} rows of the source {name} are broken, more than "
+                "gates.max_broken "
                 f"({recipe.gates.max_broken:.0%}). {example} Mend the source, or go on with --allow broken."
             )
     if parent is not None and "shrink" not in allow:

@@ -78,7 +78,8 @@ def list_rows(db: Database, storage: Storage, recipe: Recipe, kind_before: str |
             )
     _settle_kind(db, recipe, listing, kind_before)
     flags = db.run(
-        "SELECT count(text_url) + count(*) FILTER (text <> ''), count(label), count(ref_url), count(mask_url) FROM listed"
+        "SELECT count(text_url) + count(*) FILTER (text <> ''), count(label), count(ref_url), count(mask_url) FROM "
+        "listed"
     )[0]
     listing.has = {name for name, flag in zip(("text", "label", "ref_audio", "mask"), flags, strict=True) if flag}
     return listing

@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 def plan_units(old: Pieces, new: Pieces, spare: Load | None, capacity: Load) -> Plan:
     """`old` is what is left of shards that must be rewritten. `spare` is the smallest of those that need not be.
 
-    New pieces top up the rewritten shards, then the spare one if it is under half full, and then make units of their own.
+    New pieces top up the rewritten shards, then the spare one if it is under half full, and then make new units.
     """
     survivors, arrivals, loads = _Queue(old, capacity), _Queue(new, capacity), list[Load]()
     while survivors.waiting:

@@ -16,7 +16,8 @@ from shardwright.validation.validator import Report
 
 Summary = dict[str, Any]
 _DRY_RUN = """
-SELECT (SELECT count(*) FROM rows), count(*) FILTER (action = 'fetch'), coalesce(sum(source_bytes) FILTER (action = 'fetch'), 0),
+SELECT (SELECT count(*) FROM rows), count(*) FILTER (action = 'fetch'),
+    coalesce(sum(source_bytes) FILTER (action = 'fetch'), 0),
     count(*) FILTER (action = 'relabel'), count(*) FILTER (action = 'copy'),
     (SELECT count(*) FROM parent ANTI JOIN (FROM state WHERE status = 'kept') USING (key) WHERE status = 'kept')
 FROM work

@@ -13,7 +13,8 @@ from shardwright.storage import Storage
 
 _NAMED = """
 CREATE VIEW named AS SELECT *,
-    coalesce(printf('@%.6f-', start) || coalesce(printf('%.6f', stop), 'end'), '') || coalesce('/' || channel, '') AS cut,
+    coalesce(printf('@%.6f-', start) || coalesce(printf('%.6f', stop), 'end'), '') || coalesce('/' || channel,
+        '') AS cut,
     coalesce(id, nullif(file, '') || regexp_replace(cut, '(\\.\\d*?[1-9])0+\\b|\\.0+\\b', '\\1', 'g'), origin) AS name
 FROM listed
 """
@@ -22,7 +23,8 @@ _REPEATS = """
 CREATE TABLE repeats AS
 WITH shared AS (
     SELECT n, source, name, reason, origin, CASE WHEN id IS NULL THEN digest([
-        text, label, speaker, split, extra, companions, dataset_id::TEXT, is_prompt::TEXT, stamp]) ELSE '' END AS content
+        text, label, speaker, split, extra, companions, dataset_id::TEXT, is_prompt::TEXT, stamp])
+            ELSE '' END AS content
     FROM named SEMI JOIN (SELECT source, name FROM named GROUP BY ALL HAVING count(*) > 1) USING (source, name)
 ), ranked AS (
     SELECT *, row_number() OVER same AS copy, first(origin) OVER same AS original,
@@ -34,7 +36,8 @@ SELECT n, copy, original, dense_rank() OVER (PARTITION BY source, name ORDER BY 
 _IDENTIFIED = """
 CREATE TABLE identified AS SELECT n,
     name || CASE WHEN ordinal > 1 THEN '#' || ordinal ELSE '' END AS id,
-    md5(source || chr(31) || name || CASE WHEN ordinal > 1 OR copy > 1 THEN chr(31) || ordinal || ' ' || copy ELSE '' END) AS key,
+    md5(source || chr(31) || name || CASE WHEN ordinal > 1 OR copy > 1 THEN chr(31) || ordinal || ' ' || copy
+        ELSE '' END) AS key,
     digest([file, cut, companions]) AS files,
     CASE WHEN reason NOT NULL THEN reason WHEN copy > 1 THEN 'duplicate'
         WHEN $needs_text AND text_url IS NULL AND regexp_full_match(coalesce(text, ''), '[\\s\\p{Z}]*') THEN 'no_text'
@@ -45,7 +48,8 @@ FROM named LEFT JOIN repeats USING (n)
 """
 _TRUSTED = """
 CREATE TABLE trusted AS SELECT n, arg_min((stamp, source_bytes), rank) AS seen
-FROM identified i JOIN known k USING (key, files) WHERE list_contains($sources::TEXT[], k.source) AND stamp NOT NULL GROUP BY n
+FROM identified i JOIN known k USING (key, files) WHERE list_contains($sources::TEXT[], k.source) AND stamp NOT NULL
+    GROUP BY n
 """
 _NEEDED = """
 SELECT unnest([CASE WHEN stamp IS NULL THEN url END, ref_url, mask_url]) AS url

@@ -129,7 +129,8 @@ def expiry_lines(result: Result) -> Iterator[str]:
     yield f"Expired versions: {listed('expired')}. Live: {listed('live')}."
     yield f"Deleted {count(result['shards_deleted'], 'shard')}, and freed {decimal(result['bytes_freed'])}."
     for number in result["pinned"]:
-        yield f"Version {number} stays, with its samples, because it is pinned. To let it go: shardwright pin {shlex.quote(result['destination'])} {number} --remove"
+        command = f"shardwright pin {shlex.quote(result['destination'])} {number} --remove"
+        yield f"Version {number} stays, with its samples, because it is pinned. To let it go: {command}"
     if result["within_grace"]:
         yield f"Within the grace period, and so kept: {listed('within_grace')}."
 

@@ -21,7 +21,8 @@ def read_back(store: Store, shard: Shard) -> str | None:
     except FileNotFoundError:
         return f"The shard {url} is missing."
     if (found.size, found.samples) != (shard.bytes, shard.samples):
-        return f"The shard {url} has {found.size:,} bytes and {found.samples:,} samples, not {shard.bytes:,} and {shard.samples:,}."
+        expected = f"{shard.bytes:,} and {shard.samples:,}"
+        return f"The shard {url} has {found.size:,} bytes and {found.samples:,} samples, not {expected}."
     return (
         None
         if found.checksum == shard.checksum

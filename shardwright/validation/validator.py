@@ -1,4 +1,4 @@
-"""Validating a version. The smoke test has a process of its own, which a timeout can end and which alone imports torch."""
+"""Validating a version. The smoke test has its own process, which a timeout can end and which alone imports torch."""
 
 import tempfile
 from collections.abc import Collection

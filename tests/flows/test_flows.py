@@ -1,0 +1,104 @@
+"""The flows, on a real Prefect server."""
+
+import json
+
+import pytest
+import yaml
+from prefect import flow
+from prefect.blocks.system import Secret
+from tokenizers import Tokenizer
+
+from shardwright.errors import BlockedError, UsageError
+from shardwright.flows import expire_versions, export_dataset, refresh_dataset, validate_dataset
+from tests.conftest import shell
+from tests.corpora import reasons, sentence, shard_bytes, speech, stored
+from tests.servers import wait_for
+
+pytestmark = pytest.mark.usefixtures("server", "warm_processes")
+
+
+def ask(server, path, **query):
+    return server._client.post(path, json=query).json()
+
+
+def events(server, destination):
+    found = ask(server, "/events/filter", filter={"event": {"prefix": ["shardwright."]}, "order": "ASC"})["events"]
+    return [event for event in found if event["resource"]["prefect.resource.name"] == str(destination)]
+
+
+def recipe_in(folder, **keys):
+    settings = {"sources": [str(speech(folder / "raw", 6))], "destination": "out", **keys}
+    (folder / "speech.yaml").write_text(yaml.safe_dump(settings))
+    return folder / "speech.yaml"
+
+
+def test_from_bucket_to_bucket_exactly_the_long_rows_are_rejected(server, build, bucket, hub, tmp_path):
+    name, raw, out = hub("openai/whisper-tiny"), bucket(speech(tmp_path / "raw", 30).parent), bucket()
+    tokenizer = Tokenizer.from_pretrained(name)
+    tokens = {n: tokenizer.encode(sentence(n), add_special_tokens=False).ids for n in range(30)}
+    lengths = {n: len(tokens[n]) + -(-round((0.05 + 0.03 * (n % 11)) * 16000) // 640) + 2 for n in range(30)}
+    limit = sorted(lengths.values())[15]
+    flags = ["--tokenizer", name, "--max-length", limit, "--shard-size", "40KB", "--json"]
+    done = shell("shardwright", "build", f"{raw}/manifest.jsonl", out, *flags)
+    assert done.code == 0, done.err
+    assert reasons(out) == {f"wav/{n}.wav": "too_long" for n in lengths if lengths[n] > limit} != {}
+    kept = {f"wav/{n}.wav": tokens[n] for n in lengths if lengths[n] <= limit}
+    assert {name: sample.tokens for name, sample in stored(out).items()} == kept
+    assert "Flow run" not in done.err
+
+    settings = {"text": {"tokenizer": name}, "filter": {"max_length": limit}, "shards": {"size": "40KB"}}
+    build(tmp_path / "raw/manifest.jsonl", tmp_path / "direct", **settings)
+    assert shard_bytes(out) == shard_bytes(tmp_path / "direct")
+
+    [run] = ask(server, "/flow_runs/filter", flow_runs={"name": {"like_": f"refresh {out[5:]}"}})
+    own = {"flow_runs": {"id": {"any_": [run["id"]]}}}
+    wait_for(lambda: "publish" in str(ask(server, "/task_runs/filter", **own)), "the task runs")
+    tasks = sorted(ask(server, "/task_runs/filter", **own), key=lambda task: task["expected_start_time"])
+    steps = list(dict.fromkeys(task["name"].partition("-")[0] for task in tasks))
+    assert steps == ["list_sources", "plan", "build_shard", "write_manifests", "validate", "publish"]
+    artifacts = {artifact["type"]: artifact["data"] for artifact in ask(server, "/artifacts/filter", **own)}
+    assert f"{len(kept)} clips" in artifacts["markdown"]
+    assert json.loads(artifacts["table"]) == [{"reason": "too_long", "rows": 30 - len(kept)}]
+
+
+def test_each_outcome_is_an_event_and_a_blocked_run_fails(server, tmp_path):
+    recipe = recipe_in(tmp_path)
+    assert refresh_dataset(recipe, dry_run=True)["would"]["fetch"] == 6
+    assert [refresh_dataset(recipe)["published"] for _ in range(2)] == [True, False]
+    state = refresh_dataset(recipe, overrides=["filter.max_length=1"], return_state=True)
+    assert (state.is_failed(), "All 6 rows were rejected" in state.message) == (True, True)
+    wait_for(lambda: len(events(server, tmp_path / "out")) >= 3, "three events")
+    outcomes = {event["event"]: event["payload"] for event in events(server, tmp_path / "out")}
+    assert list(outcomes) == [f"shardwright.dataset.{name}" for name in ("published", "unchanged", "blocked")]
+    assert outcomes["shardwright.dataset.published"]["kept"] == 6
+
+
+def test_all_four_work_as_subflows(tmp_path):
+    recipe, out = recipe_in(tmp_path), tmp_path / "out"
+
+    @flow
+    def nightly():
+        for case in ("lower", "upper"):
+            refresh_dataset(recipe, overrides=[f"text.case={case}"])
+        exported = export_dataset(out, tmp_path / "export", "voxcpm", version=1)
+        return exported, expire_versions(recipe=recipe, keep=1, grace="0"), validate_dataset(out, full=True)
+
+    exported, expired, report = nightly()
+    assert (exported["samples"], expired["expired"], report["passed"], report["samples"]) == (6, [1], True, 6)
+    next(out.glob("shards/*.tar")).unlink()
+    with pytest.raises(BlockedError, match="is missing"):
+        validate_dataset(out)
+
+
+def test_credentials_come_from_blocks_and_never_reach_prefect(server, bucket, minio, s3, tmp_path):
+    Secret(value="test-secret").save("raw")
+    raw = bucket(speech(tmp_path / "raw", 3).parent)
+    options = {raw: {"key": "test-key", "secret": "{{ prefect.blocks.secret.raw }}"}}
+    recipe = {"sources": ["manifest.jsonl"], "destination": "out", "storage_options": options}
+    s3.put_object(Bucket=raw[5:], Key="recipe.yaml", Body=yaml.safe_dump(recipe).encode())
+    assert refresh_dataset(f"{raw}/recipe.yaml")["destination"] == f"{raw}/out"
+    with pytest.raises(UsageError, match="stores parameters in clear"):
+        refresh_dataset(f"{raw}/recipe.yaml", overrides=[f"storage_options.{raw}.secret=test-secret"])
+    wait_for(lambda: "stores parameters in clear" in str(ask(server, "/logs/filter", sort="TIMESTAMP_DESC")), "logs")
+    for kind in ("flow_runs", "task_runs", "logs", "artifacts", "events"):
+        assert "test-secret" not in str(ask(server, f"/{kind}/filter"))

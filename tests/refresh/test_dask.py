@@ -1,0 +1,40 @@
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import distributed
+import psutil
+
+from tests.corpora import shard_bytes, speech
+from tests.servers import free_port, running, still_running, wait_for
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, proxy, tmp_path):
+    raw, out, port = bucket(speech(tmp_path / "raw", 48).parent), bucket(), free_port()
+    build(f"{raw}/manifest.jsonl", tmp_path / "local", shards={"max_samples": 4})
+    address, loopback = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+    fetches, killed = itertools.count(), threading.Event()
+    proxy.fails = lambda method, path: (
+        method == "GET" and path.endswith(".wav") and next(fetches) > 16 and not killed.wait()
+    )
+    with ExitStack() as stack:
+        scheduler = ["dask", "scheduler", "--port", str(port), "--no-dashboard", *loopback]
+        worker = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", "--no-dashboard", *loopback]
+        stack.enter_context(running(scheduler, tmp_path / "scheduler.log"))
+        workers = [stack.enter_context(running(worker, tmp_path / f"{n}.log", {"TMPDIR": str(tmp_path)})) for n in "ab"]
+        client = stack.enter_context(distributed.Client(address, timeout=120, set_as_default=False))
+        client.wait_for_workers(2)
+        settings = {"shards": {"max_samples": 4}, "storage_options": {"s3://": {"endpoint_url": proxy.url}}}
+        run = stack.enter_context(ThreadPoolExecutor(1)).submit(
+            build, f"{raw}/manifest.jsonl", out, dask=address, **settings
+        )
+        stack.callback(killed.set)
+        wait_for(lambda: run.done() or (len(proxy.gets(".wav")) > 16 and all(client.processing().values())), "work")
+        assert not run.done()
+        family = psutil.Process(workers[0].pid).children(recursive=True)
+        workers[0].kill()
+        killed.set()
+        assert run.result()["kept"] == 48
+        wait_for(lambda: not still_running(family), "the dead worker's processes to end", timeout=30)
+    assert shard_bytes(out) == shard_bytes(tmp_path / "local")

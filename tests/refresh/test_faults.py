@@ -1,0 +1,202 @@
+"""Whatever stops a run, the published version is whole and the next run goes on from the finished shards."""
+
+import errno
+import itertools
+import os
+import random
+import shutil
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from shardwright.errors import DeniedError, StorageError
+from shardwright.refresh.attempt import Attempt
+from shardwright.storage import Storage
+from shardwright.validation.integrity import check_manifests, check_shards
+from tests.corpora import clip, edit_manifest, reasons, shard_bytes, speech, stored, version_of, write
+from tests.servers import running, still_running, wait_for
+
+SMALL = {"shards": {"max_samples": 4}}
+
+
+def is_whole(destination):
+    version = version_of(destination)
+    return not check_shards(version, {shard.name for shard in version.info.shards}) and not check_manifests(version)
+
+
+def test_a_failure_at_any_write_loses_nothing(build, monkeypatch, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 4), tmp_path / "out"
+    build(manifest, tmp_path / "first", **SMALL)
+    edit_manifest(manifest, lambda rows: [rows[0] | {"text": "mended"}, *rows[1:]])
+    build(speech(manifest.parent, 4, first=4), tmp_path / "fresh", **SMALL)
+    before, after, lock = stored(tmp_path / "first"), stored(tmp_path / "fresh"), threading.Lock()
+
+    def failing(real, allowed, written):
+        def call(self, url, *arguments):
+            with lock:
+                if next(allowed, None) is None:
+                    raise StorageError("the storage is gone")
+                real(self, url, *arguments)
+                written.append(url)
+
+        return call
+
+    for writes in itertools.count():
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(tmp_path / "first", out)
+        allowed, written = iter(range(writes)), []
+        with monkeypatch.context() as patch:
+            for name in ("_put", "delete"):
+                patch.setattr(Storage, name, failing(getattr(Storage, name), allowed, written))
+            try:
+                build(manifest, out, **SMALL)
+                break
+            except StorageError:
+                pass
+        committed, finished = any("/commits/" in url for url in written), {u for u in written if "/receipts/" in u}
+        assert is_whole(out)
+        assert stored(out) == (after if committed else before)
+        rerun = build(manifest, out, **SMALL)
+        assert (rerun["version"], rerun["shards_written"]) == (2, 2 - len(finished))
+        assert stored(out) == after
+        assert (out / "versions/latest/info.json").read_text() == version_of(out).info.model_dump_json(indent=1)
+    assert writes > 20
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
+def test_a_stopped_run_leaves_no_process_and_resumes(build, bucket, proxy, tmp_path, how):
+    raw, out, scratch = bucket(speech(tmp_path / "raw", 40).parent), tmp_path / "out", tmp_path / "scratch"
+    scratch.mkdir()
+    fetches, stopped = itertools.count(), threading.Event()
+    proxy.fails = lambda method, path: (
+        method == "GET" and path.endswith(".wav") and next(fetches) > 24 and stopped.wait()
+    )
+    command = ["shardwright", "build", f"{raw}/manifest.jsonl", out, "--no-prefect", "--set", "shards.max_samples=4"]
+    with running(command, tmp_path / "log", {"AWS_ENDPOINT_URL": proxy.url, "TMPDIR": str(scratch)}) as process:
+        wait_for(lambda: len(list(out.glob("receipts/*.parquet"))) >= 3, "three finished shards")
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(how)
+        assert process.wait(30) == (-how if how == signal.SIGKILL else 130)
+        wait_for(lambda: not still_running(family), "the workers to end", timeout=30)
+    stopped.set()
+    assert "Traceback" not in (tmp_path / "log").read_text()
+    assert not list(scratch.glob("shardwright-*"))
+    assert not (out / "commits").exists()
+    finished = len(list(out.glob("receipts/*.parquet")))
+    summary = build(f"{raw}/manifest.jsonl", out, **SMALL)
+    assert (summary["kept"], summary["fetched"], summary["shards_written"]) == (40, 40 - 4 * finished, 10 - finished)
+    assert is_whole(out)
+
+
+def test_a_damaged_shard_of_an_unfinished_run_is_made_again(build, monkeypatch, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 8), tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr("shardwright.refresh.build.write_manifests", lambda attempt: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            build(manifest, out, **SMALL)
+    shard = next(out.glob("shards/*.tar"))
+    shard.write_bytes(shard.read_bytes().replace(b"fLaC", b"fLaX", 1))
+    assert build(manifest, out, **SMALL)["fetched"] == 4
+    assert is_whole(out)
+
+
+def test_a_lost_shard_is_made_again_from_the_source(build, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 8), tmp_path / "out"
+    build(manifest, out, **SMALL)
+    next(out.glob("shards/*.tar")).unlink()
+    summary = build(manifest, out, **SMALL)
+    assert (summary["fetched"], "missing or cut shard" in summary["warnings"][0]) == (4, True)
+    assert is_whole(out)
+
+
+def test_a_file_that_changes_during_a_run_is_picked_up_by_the_next(build, monkeypatch, tmp_path):
+    manifest, out, plan = speech(tmp_path / "raw", 4), tmp_path / "out", Attempt.plan
+
+    def change_first(attempt):
+        write(manifest.parent, {"wav/0.wav": clip(0.5)})
+        (manifest.parent / "wav/1.wav").unlink(missing_ok=True)
+        return plan(attempt)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Attempt, "plan", change_first)
+        build(manifest, out)
+    assert reasons(out) == {"wav/1.wav": "missing"}
+    write(manifest.parent, {"wav/0.wav": clip(0.7), "wav/1.wav": clip()})
+    assert build(manifest, out)["fetched"] == 2
+    assert stored(out)["wav/0.wav"].json["duration"] == 0.7
+
+
+def test_a_flaky_network_changes_no_byte(build, bucket, proxy, tmp_path):
+    raw, chance = bucket(speech(tmp_path / "raw", 60).parent), random.Random(0)
+    build(f"{raw}/manifest.jsonl", tmp_path / "calm", shards={"max_samples": 12})
+    proxy.fails = lambda method, path: chance.random() < 0.1
+    options = {"s3://": {"endpoint_url": proxy.url}}
+    build(f"{raw}/manifest.jsonl", f"{raw}/out", shards={"max_samples": 12}, storage_options=options)
+    assert proxy.failed >= 10
+    assert shard_bytes(f"{raw}/out") == shard_bytes(tmp_path / "calm")
+
+
+def test_a_lasting_outage_fails_the_run_and_blames_no_row(build, bucket, proxy, tmp_path):
+    raw = bucket(speech(tmp_path / "raw", 8).parent)
+    proxy.fails = lambda method, path: method == "GET" and path.endswith("/5.wav")
+    options = {"s3://": {"endpoint_url": proxy.url, "config_kwargs": {"retries": {"max_attempts": 0}}}}
+    with pytest.raises(StorageError, match=r"5\.wav.*run again"):
+        build(f"{raw}/manifest.jsonl", tmp_path / "out", storage_options=options)
+    assert proxy.failed > 1
+    assert build(f"{raw}/manifest.jsonl", tmp_path / "out")["rejected"] == {}
+
+
+def test_each_side_has_its_own_credentials_and_none_is_recorded(build, bucket, minio, monkeypatch, tmp_path):
+    raw, out = bucket(speech(tmp_path / "raw", 3).parent), bucket()
+    with pytest.raises(DeniedError, match="storage_options"):
+        build(f"{raw}/manifest.jsonl", out, storage_options={raw: {"anon": True}})
+    minio.put_bucket_policy(
+        Bucket=raw[5:],
+        Policy='{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*", '
+        f'"Action": "s3:GetObject", "Resource": "arn:aws:s3:::{raw[5:]}/*"}}]}}',
+    )
+    monkeypatch.setenv("OUT_SECRET", "test-secret")
+    options = {"s3://": {"key": "nobody", "secret": "wrong"}, raw: {"anon": True}}
+    options[out] = {"key": "test-key", "secret": "{{ $OUT_SECRET }}"}
+    assert build(f"{raw}/manifest.jsonl", out, storage_options=options)["kept"] == 3
+    for item in minio.list_objects_v2(Bucket=out[5:])["Contents"]:
+        assert b"test-secret" not in minio.get_object(Bucket=out[5:], Key=item["Key"])["Body"].read()
+
+
+def test_a_full_scratch_disk_is_a_clear_error(tmp_path):
+    """A limit on the size of files gives the process the error of a quota."""
+    write(tmp_path / "raw", {f"{n}.wav": clip(8, n) for n in range(8)})
+    command = f"ulimit -f 200; exec shardwright build {tmp_path}/raw {tmp_path}/out --no-prefect"
+    with running(["bash", "-c", command], tmp_path / "log") as process:
+        assert process.wait() == 1
+    assert "is full. Free some space, point TMPDIR" in (tmp_path / "log").read_text()
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_full_destination_is_a_clear_error(build, monkeypatch, tmp_path):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(StorageError, match=r"out/shards.*the disk is full"):
+        build(speech(tmp_path / "raw", 2), tmp_path / "out")
+    assert not any(path.is_file() for path in (tmp_path / "out").rglob("*"))
+
+
+def test_a_worker_that_is_killed_once_costs_no_row(build, bucket, proxy, tmp_path):
+    raw, asked, killed = bucket(speech(tmp_path / "raw", 12).parent), threading.Event(), threading.Event()
+    proxy.fails = lambda method, path: (
+        method == "GET" and path.endswith("/5.wav") and (asked.set() or not killed.wait())
+    )
+    with ThreadPoolExecutor(1) as thread:
+        options = {"s3://": {"endpoint_url": proxy.url}}
+        run = thread.submit(build, f"{raw}/manifest.jsonl", tmp_path / "out", storage_options=options)
+        assert asked.wait(60)
+        busy = [p for p in psutil.Process().children() if any(f.path.endswith(".row") for f in p.open_files())]
+        for worker in busy:
+            worker.kill()
+        killed.set()
+        assert (len(busy) > 0, run.result()["kept"]) == (True, 12)

@@ -1,0 +1,185 @@
+"""A refresh fetches and writes the least that it can, and equals a rebuild."""
+
+import os
+import random
+import shutil
+
+import pytest
+
+from tests.corpora import clip, edit_manifest, jsonl, reasons, shard_bytes, speech, stored, version_of, write
+
+SMALL = {"shards": {"max_samples": 8}}
+
+
+@pytest.fixture
+def dataset(build, tmp_path):
+    """`refresh(**recipe_keys)` of 24 clips in 3 shards, which also checks the result against a rebuild."""
+    manifest = speech(tmp_path / "raw", 24)
+    build(manifest, tmp_path / "out", **SMALL)
+
+    def refresh(**keys):
+        summary = build(manifest, tmp_path / "out", **SMALL | keys)
+        shutil.rmtree(tmp_path / "fresh", ignore_errors=True)
+        build(manifest, tmp_path / "fresh", **SMALL | keys)
+        assert stored(tmp_path / "out") == stored(tmp_path / "fresh")
+        assert reasons(tmp_path / "out") == reasons(tmp_path / "fresh")
+        return summary
+
+    return manifest, refresh
+
+
+def test_nothing_changed_means_nothing_published(build, tmp_path):
+    manifest = speech(tmp_path / "raw", 6)
+    write(manifest.parent, {"wav/0.wav": b"junk"})
+    build(manifest, tmp_path / "out")
+    before = sorted((tmp_path / "out").rglob("*"))
+    edit_manifest(manifest, lambda rows: [row | {"downloads": 7} for row in reversed(rows)])
+    summary = build(manifest, tmp_path / "out")
+    assert [summary[key] for key in ("published", "version", "fetched", "shards_written")] == [False, 1, 0, 0]
+    assert sorted((tmp_path / "out").rglob("*")) == before
+
+
+def test_changed_media_is_fetched_and_only_its_shard_is_rewritten(dataset):
+    manifest, refresh = dataset
+    write(manifest.parent, {"wav/3.wav": clip(0.05 + 0.03 * 3, seed=99)})
+    summary = refresh()
+    assert (summary["fetched"], summary["shards_written"]) == (1, 1)
+    assert summary["changes"] == {"added": 0, "removed": 0, "changed": 1}
+
+
+def test_labels_change_with_no_fetch(dataset, tmp_path):
+    manifest, refresh = dataset
+    edit_manifest(manifest, lambda rows: [rows[0] | {"text": "mended"}, *rows[1:]])
+    assert refresh()["fetched"] == 0
+    write(tmp_path, {"dict.txt": "".join(f"{letter} 1\n" for letter in "|abcdefghijklmnopqrstuvwxyz")})
+    for keys in (
+        {"text": {"tokenizer": str(tmp_path / "dict.txt")}},
+        {"splits": {"test": 0.3}, "members": {"text": "text.txt"}, "filter": {"max_duration": 0.3}},
+    ):
+        summary = refresh(**keys)
+        assert (summary["published"], summary["fetched"]) == (True, 0)
+    assert summary["rejected"] == {"too_long": 4}
+    assert refresh()["fetched"] == 4
+
+
+def test_a_dry_run_says_what_would_be_done_and_writes_nothing(build, cli, dataset, tmp_path):
+    manifest, _ = dataset
+    edit_manifest(manifest, lambda rows: rows[1:])
+    speech(manifest.parent, 2, first=24)
+    before = {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*")}
+    call = ["build", manifest, tmp_path / "out", "--no-prefect", "--dry-run", "--set", "shards.max_samples=8"]
+    would = cli(*call, "--json").json["would"]
+    assert "2 rows" in cli(*call).out
+    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*")} == before
+    real = build(manifest, tmp_path / "out", **SMALL)
+    assert (would["fetch"], would["remove"], would["rewrite_shards"]) == (2, 1, 1)
+    assert (real["fetched"], real["changes"]["removed"], real["shards_written"]) == (2, 1, would["write_shards"])
+
+
+def test_nightly_appends_leave_no_trail_of_small_shards(build, tmp_path):
+    for night in range(6):
+        build(speech(tmp_path / "raw", 2, first=2 * night), tmp_path / "out", shards={"max_samples": 12})
+    assert [shard.samples for shard in version_of(tmp_path / "out").info.shards] == [6, 6]
+
+
+def test_a_remix_gives_the_shards_of_a_first_build_with_no_fetch(build, tmp_path):
+    for night in range(3):
+        build(manifest := speech(tmp_path / "raw", 8, first=8 * night), tmp_path / "out", **SMALL)
+    build(manifest, tmp_path / "fresh", **SMALL)
+    assert shard_bytes(tmp_path / "out") != shard_bytes(tmp_path / "fresh")
+    assert build(manifest, tmp_path / "out", remix=True, **SMALL)["fetched"] == 0
+    assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "fresh")
+
+
+def test_an_immutable_source_is_not_checked_again(build, bucket, proxy, s3, tmp_path):
+    raw = bucket(speech(tmp_path / "raw", 20).parent)
+    source = {"path": f"{raw}/manifest.jsonl", "immutable": True}
+    options = {"storage_options": {"s3://": {"endpoint_url": proxy.url}}}
+    build(source, tmp_path / "out", **options)
+    manifest = speech(tmp_path / "raw", 1, first=20)
+    for path in (manifest, manifest.parent / "wav/20.wav"):
+        s3.put_object(Bucket=raw[5:], Key=str(path.relative_to(manifest.parent)), Body=path.read_bytes())
+    proxy.requests.clear()
+    assert build(source, tmp_path / "out", **options)["kept"] == 21
+    # The first row's file is looked up at every listing, to learn which folder the manifest's paths start from.
+    assert {path.rpartition("/")[2] for _, path, _ in proxy.requests if "wav" in path} == {"0.wav", "20.wav"}
+
+
+def test_dedup_keeps_the_evaluation_sample_and_leaks_are_reported(build, tmp_path):
+    texts = {"a": ("same", "train"), "b": ("same", "test"), "c": ("other", "train"), "d": ("same", "train")}
+    rows = [{"audio": f"{name}.wav", "text": text, "split": split} for name, (text, split) in texts.items()]
+    manifest = write(tmp_path / "raw", {f"{n}.wav": clip() for n in texts} | {"m.jsonl": jsonl(rows)}) / "m.jsonl"
+    plain = build(manifest, tmp_path / "out")
+    assert (plain["kept"], plain["notes"]["media_in_two_splits"]) == (4, 1)
+    assert build(manifest, tmp_path / "out", dedup=True)["fetched"] == 0
+    build(manifest, tmp_path / "fresh", dedup=True)
+    assert reasons(tmp_path / "out") == reasons(tmp_path / "fresh") == {"a.wav": "duplicate", "d.wav": "duplicate"}
+    assert not build(manifest, tmp_path / "fresh", dedup=True)["published"]
+    edit_manifest(manifest, lambda rows: [row for row in rows if row["split"] == "train"])
+    assert build(manifest, tmp_path / "out", dedup=True, allow=["shrink"])["kept"] == 2
+
+
+def test_adding_a_hundredth_costs_a_hundredth(build, tmp_path):
+    def add(numbers):
+        for n in numbers:
+            os.link(tmp_path / f"raw/{n % 50}.flac", tmp_path / f"raw/clip-{n}.flac")
+        with (tmp_path / "raw/m.jsonl").open("a") as file:
+            file.write(jsonl({"audio": f"clip-{n}.flac", "text": f"row {n}"} for n in numbers))
+        return build(tmp_path / "raw/m.jsonl", tmp_path / "out", shards={"max_samples": 190})
+
+    write(tmp_path / "raw", {f"{n}.flac": clip(0.02, n, form="FLAC") for n in range(50)})
+    first, second = add(range(10_000)), add(range(10_000, 10_100))
+    assert (first["fetched"], second["fetched"], second["kept"]) == (10_000, 100, 10_100)
+    assert first["shards"] >= 50
+    largest = max(shard.bytes for shard in version_of(tmp_path / "out", 1).info.shards)
+    assert second["bytes_written"] <= first["bytes"] / 100 + largest
+
+
+def _mutate(chance, folder, rows, keys):
+    fresh, row = chance.randrange(10**6), chance.choice(rows)
+    match chance.choice(["add", "add", "copy", "media", "break", "text", "delete", "unlink", "recipe", "recipe"]):
+        case "add":
+            write(folder, {f"wav/{fresh}.wav": clip(chance.uniform(0.05, 0.4), fresh)})
+            rows.append({"audio": f"wav/{fresh}.wav", "text": f"new {fresh}", "speaker": f"s{fresh % 4}"})
+        case "copy":
+            write(folder, {f"wav/{fresh}.wav": clip(0.1)})
+            rows.append({"audio": f"wav/{fresh}.wav", "text": "copy", "speaker": "s0", "duration": 0.1})
+        case "media":
+            write(folder, {row["audio"]: clip(chance.uniform(0.05, 0.4), fresh, rate=22050)})
+        case "break":
+            write(folder, {row["audio"]: chance.choice([b"", b"junk", clip(0.3)[:900]])})
+        case "text":
+            row["text"] = chance.choice(["", "Short", "A MUCH longer transcript than before", "copy"])
+        case "delete":
+            rows.remove(row)
+        case "unlink":
+            (folder / row["audio"]).unlink(missing_ok=True)
+        case "recipe":
+            key, values = chance.choice(list(_SETTINGS.items()))
+            keys[key] = chance.choice(values)
+
+
+_SETTINGS = {
+    "filter": [{}, {"max_length": 24}, {"min_duration": 0.12}, {"columns": {"speaker": {"exclude": ["s1"]}}}],
+    "splits": [{}, {"test": 0.3}, {"test": 0.5, "by": "speaker"}],
+    "text": [{}, {"case": "lower"}, {"allow_missing": True}],
+    "audio": [{}, {"sample_rate": 8000}, {"codec": "wav"}],
+    "length": [{}, {"patch_size": 2}],
+    "shards": [{"max_samples": 5}, {"size": "40KB"}],
+    "members": [{}, {"audio": "audio.flac"}],
+    "dedup": [True, True, False],
+}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
+def test_a_refresh_equals_a_rebuild(build, tmp_path, seed):
+    chance, manifest, keys = random.Random(seed), speech(tmp_path / "raw", 20), dict(SMALL)
+    for step in range(6):
+        for _ in range(chance.randint(2, 8)):
+            edit_manifest(manifest, lambda rows: _mutate(chance, manifest.parent, rows, keys) or rows)
+        for destination in ("out", f"fresh-{step}"):
+            build(manifest, tmp_path / destination, allow=["broken", "shrink"], **keys)
+        assert stored(tmp_path / "out") == stored(tmp_path / f"fresh-{step}")
+        assert reasons(tmp_path / "out") == reasons(tmp_path / f"fresh-{step}")
+        again = build(manifest, tmp_path / "out", **keys)
+        assert (again["published"], again["fetched"]) == (False, 0)

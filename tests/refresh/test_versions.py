@@ -1,0 +1,114 @@
+"""history, diff, rollback, pin, expire and erasure."""
+
+import io
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+import shardwright
+from shardwright.errors import BlockedError
+from tests.corpora import edit_manifest, sentence, speech, stored
+
+SMALL = {"shards": {"max_samples": 4}}
+
+
+@pytest.fixture
+def two_versions(build, tmp_path):
+    manifest = speech(tmp_path / "raw", 12)
+    build(manifest, tmp_path / "out", **SMALL)
+    edit_manifest(manifest, lambda rows: [rows[0] | {"text": "mended"}, *rows[2:]])
+    build(speech(manifest.parent, 3, first=12), tmp_path / "out", **SMALL, gates={"max_shrink": 0.5})
+    return manifest, tmp_path / "out"
+
+
+def test_history_and_diff(cli, two_versions):
+    _, out = two_versions
+    assert [(v["version"], v["kept"], v["current"]) for v in cli("history", out, "--json").json] == [
+        (1, 12, False),
+        (2, 14, True),
+    ]
+    diff = cli("diff", out, 1, 2, "--json").json
+    assert [diff[change] for change in ("added", "removed", "changed", "unchanged")] == [3, 1, 1, 10]
+    assert (diff["examples"]["removed"], diff["settings"]) == (["wav/1.wav"], {"gates.max_shrink": [0.05, 0.5]})
+    assert "+3 -1 ~1" in cli("history", out).out
+    assert "wav/0.wav" in cli("diff", out, 1, 2).out
+    unknown = cli("diff", out, 1, 9)
+    assert (unknown.code, "live versions are 1, 2" in unknown.err) == (2, True)
+
+
+def test_a_rollback_is_a_new_version_and_holds_the_dataset(build, cli, two_versions):
+    manifest, out = two_versions
+    assert cli("rollback", out, 1, "--json").json["version"] == 3
+    assert stored(out) == stored(out, 1)
+    assert json.loads((out / "versions/latest/info.json").read_text())["kept"] == 12
+    with pytest.raises(BlockedError, match="--allow hold"):
+        build(manifest, out, **SMALL)
+    assert cli("expire", out, "--keep", 1, "--grace", 0).code == cli("validate", out).code == 0
+    assert build(manifest, out, allow=["hold"], **SMALL)["version"] == 4
+    assert not any(version["held"] for version in cli("history", out, "--json").json)
+
+
+def test_expiry_spares_pins_and_the_grace_period(cli, two_versions):
+    _, out = two_versions
+    before = stored(out, 1)
+    assert cli("expire", out, "--keep", 1, "--json").json["within_grace"] == [1]
+    assert cli("pin", out, 1).code == 0
+    assert "pin" in cli("expire", out, "--keep", 1, "--grace", 0).out
+    assert stored(out, 1) == before
+    cli("pin", out, 1, "--remove")
+    assert cli("expire", out, "--keep", 1, "--grace", 0, "--json").json["expired"] == [1]
+    needed = {shard["name"] for shard in cli("info", out, "--json").json["shards"]}
+    assert {path.name for path in out.glob("shards/*.tar")} == needed
+    assert len(list(out.glob("versions/*"))) == 2
+    for call in (["pin", out, 1], ["rollback", out, 1], ["info", out, "--version", 1]):
+        assert "has expired" in cli(*call).err
+
+
+def test_a_condemned_name_is_never_used_again(build, cli, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 3), tmp_path / "out"
+    build(manifest, out)
+    first, samples = next(out.glob("shards/*.tar")).name, stored(out)
+    build(manifest, out, text={"case": "upper"})
+    cli("expire", out, "--keep", 1, "--grace", 0)
+    build(manifest, out)
+    assert stored(out) == samples
+    assert not (out / "shards" / first).exists()
+
+
+def test_a_reader_in_mid_epoch_is_not_disturbed(build, cli, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 12), tmp_path / "out"
+    build(manifest, out, **SMALL)
+    data = shardwright.open_dataset(str(out))
+    texts = [data[index]["text"] for index in range(6)]
+    build(manifest, out, text={"case": "upper"}, **SMALL)
+    cli("expire", out, "--keep", 1)
+    texts += [data[index]["text"] for index in range(6, 12)]
+    assert sorted(texts) == sorted(map(sentence, range(12)))
+
+
+def test_erasure_leaves_no_trace_of_a_speaker(build, cli, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 24, seconds=0.1), tmp_path / "out"
+    build(manifest, out, **SMALL)
+    theirs = [sample for sample in stored(out).values() if sample.json["speaker"] == "s1"]
+    traces = [sample.members["flac"][200:260] for sample in theirs] + [sample.members["txt"] for sample in theirs]
+    # A run that a gate stops leaves shards and receipts with their samples, which no version names.
+    whole = manifest.read_text()
+    edit_manifest(manifest, lambda rows: rows[:8])
+    with pytest.raises(BlockedError):
+        build(manifest, out, length={"patch_size": 2}, **SMALL)
+    manifest.write_text(whole)
+
+    def found():
+        contents = [path.read_bytes() for path in out.rglob("*") if path.is_file()]
+        contents += [str(pq.read_table(io.BytesIO(c)).to_pylist()).encode() for c in contents if c[:4] == b"PAR1"]
+        return sum(any(trace in content for content in contents) for trace in traces)
+
+    cli("pin", out, 1)
+    assert build(manifest, out, filter={"columns": {"speaker": {"exclude": ["s1"]}}}, **SMALL)["fetched"] == 0
+    assert "Version 1 stays, with its samples, because it is pinned" in cli("expire", out, "--keep=1", "--grace=0").out
+    assert found() == len(traces) == 12
+    cli("pin", out, 1, "--remove")
+    cli("expire", out, "--keep", 1, "--grace", 0)
+    assert found() == 0
+    assert len(stored(out)) == 18
