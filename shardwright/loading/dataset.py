@@ -5,16 +5,16 @@ import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from pydantic import ByteSize, TypeAdapter
+from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from shardwright.dataset import tar
+from shardwright import urls
+from shardwright.dataset import ledger, tar
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import DamagedError, UsageError
 from shardwright.loading.decode import Sample, decode
@@ -25,10 +25,11 @@ if TYPE_CHECKING:
     import datasets
 
 _PLACE = np.dtype(
-    [("shard", "i4"), ("offset", "i8"), ("size", "i8"), ("checksum", "u8"), ("length", "i8"), ("row", "i8")]
+    [("offset", "i8"), ("size", "i8"), ("checksum", "u8"), ("length", "i8"), ("shard", "i4"), ("row", "i4")]
 )
 _SPAN = 16 << 20
 _TRIES = 3
+_THREADS = 8
 
 
 def open_dataset(
@@ -45,41 +46,32 @@ def open_dataset(
     `storage_options` are fsspec's. With `cache_dir`, up to `cache_size` of samples are kept on the local disk.
     """
     store = Store(Storage.of(storage_options), os.fspath(url))
-    cache = None
-    if cache_dir is not None:
-        import diskcache
-
-        size = int(TypeAdapter(ByteSize).validate_python(cache_size))
-        cache = diskcache.Cache(os.fspath(cache_dir), size_limit=size, cull_limit=2)
+    cache = None if cache_dir is None else _open_cache(cache_dir, cache_size)
     return Dataset(store.version(version), split_name(split), cache)
+
+
+def _open_cache(folder: str | os.PathLike[str], size: int | str) -> Any:
+    import diskcache
+
+    try:
+        limit = int(TypeAdapter(ByteSize).validate_python(size))
+    except ValidationError:
+        raise UsageError(f'cache_size cannot be {size!r}. Give bytes, or a size such as "50GB".') from None
+    # Each write may evict two, so that large samples displace small ones fast enough.
+    return diskcache.Cache(os.fspath(folder), size_limit=limit, cull_limit=2)
 
 
 class Dataset:
     """Samples by index, in the order of the split's wids index. It can be forked and pickled."""
 
     def __init__(self, version: Version, split: str, cache: Any = None) -> None:
-        import pyarrow as pa
-        import pyarrow.compute as pc
-
         if split not in version.info.splits:
-            raise UsageError(
-                f'{version.store.destination} has no split "{split}". It has {", ".join(version.info.splits)}.'
-            )
+            splits = ", ".join(version.info.splits)
+            raise UsageError(f'{version.store.destination} has no split "{split}". It has {splits}.')
         self._version, self._cache = version, cache
         self.info, self.split, self.version = version.info, split, version.info.version
-        self._shards = [shard.name for shard in self.info.shards_of(split)]
-        table = version.ledger(["shard", "offset", "size", "checksum", "length"], status="kept", split=split)
-        places = np.empty(len(table), _PLACE)
-        places["shard"], places["row"] = pc.index_in(table["shard"], pa.array(self._shards)), np.arange(len(table))
-        for name in ("offset", "size", "length"):
-            places[name] = table[name]
-        digits = b"".join(
-            chunk.cast(pa.binary(16)).take(np.arange(len(chunk))).buffers()[1][: 16 * len(chunk)]
-            for chunk in table["checksum"].chunks
-            if len(chunk)
-        )
-        places["checksum"] = np.frombuffer(bytes.fromhex(digits.decode()), ">u8")
-        self.places = places[np.lexsort((places["offset"], places["shard"]))]
+        self._urls = [version.store.url("shards", shard.name) for shard in self.info.shards_of(split)]
+        self.places = _places(version, split)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -89,13 +81,19 @@ class Dataset:
             raise IndexError(f"There is no sample {index} among {len(self)}.")
         return self.decode(self.read([operator.index(index) % len(self)])[0])
 
+    def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
+        """A stock DataLoader asks for a whole batch, so that its requests to object storage can overlap."""
+        if not self.is_remote or len(indices) < 2:
+            return [self[index] for index in indices]
+        with ThreadPoolExecutor(2 * _THREADS) as threads:
+            return list(threads.map(self.__getitem__, indices))
+
     def __iter__(self) -> Iterator[Sample]:
         return (self.decode(sample) for sample in self.stream(range(len(self))))
 
     def __repr__(self) -> str:
-        return (
-            f"<Dataset {self._version.store.destination}, version {self.version}, {self.split}: {len(self):,} samples>"
-        )
+        where = self._version.store.destination
+        return f"<Dataset {where}, version {self.version}, {self.split}: {len(self):,} samples>"
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -109,10 +107,12 @@ class Dataset:
 
     @property
     def is_remote(self) -> bool:
-        return not self._version.store.destination.startswith("/")
+        return urls.is_url(self._version.store.destination)
 
     def column(self, name: str) -> NDArray[Any]:
         """A column of the ledger, such as id, num_tokens or speaker, by index. No sample is read."""
+        if name not in ledger.COLUMNS:
+            raise UsageError(f'The ledger has no column "{name}". It has {", ".join(ledger.COLUMNS)}.')
         values: NDArray[Any] = self._version.ledger([name], status="kept", split=self.split)[name].to_numpy()
         return np.asarray(values[self.places["row"]])
 
@@ -131,20 +131,19 @@ class Dataset:
 
     @cached_property
     def identity(self) -> str:
-        """Equal for the same samples in the same places, wherever the dataset is stored."""
-        return xxhash.xxh3_64_hexdigest(
-            self.places[["shard", "checksum"]].astype([("shard", "i4"), ("checksum", "u8")]).tobytes()
-        )
+        """Equal for the same samples in the same order, wherever the dataset is stored."""
+        return xxhash.xxh3_64_hexdigest(self.places["checksum"].tobytes())
 
-    def decode(self, sample: bytes) -> Sample:
-        return decode(sample[:32].decode(), tar.unpack(sample), self.info.members)
+    def decode(self, sample: bytes, planar: bool = False) -> Sample:
+        return decode(key_of(sample), tar.unpack(sample), self.info.members, planar)
 
     def stream(self, indices: Sequence[int] | NDArray[Any]) -> Iterator[bytes]:
         """Many samples, undecoded, read a little ahead."""
         step = int(np.clip(_SPAN // max(self.places["size"].mean(), 1), 1, 256)) if len(self) else 1
-        with ThreadPoolExecutor(8) as threads:
-            for start in range(0, len(indices), 8 * step):
-                parts = (indices[at : at + step] for at in range(start, min(start + 8 * step, len(indices)), step))
+        with ThreadPoolExecutor(_THREADS) as threads:
+            for start in range(0, len(indices), _THREADS * step):
+                ahead = indices[start : start + _THREADS * step]
+                parts = (ahead[at : at + step] for at in range(0, len(ahead), step))
                 for samples in threads.map(self.read, parts):
                     yield from samples
 
@@ -170,22 +169,49 @@ class Dataset:
         return sample if isinstance(sample, bytes) and xxhash.xxh3_64_intdigest(sample) == checksum else None
 
     def _read_span(self, span: list[int]) -> list[bytes]:
-        places = self.places[span].tolist()
-        store, start, end = self._version.store, places[0][1], places[-1][1] + places[-1][2]
-        url = store.url("shards", self._shards[places[0][0]])
-        problem = "is missing. If the version has expired, `shardwright pin` keeps one for as long as a job needs it"
+        offsets, sizes, checksums, _, shards, _ = zip(*self.places[span].tolist(), strict=True)
+        url, start, end = self._urls[shards[0]], offsets[0], offsets[-1] + sizes[-1]
         for _ in range(_TRIES):
-            with suppress(FileNotFoundError):
-                data = store.storage.read(url, start, end)
-                samples = [data[offset - start : offset - start + size] for _, offset, size, *_ in places]
-                if all(
-                    xxhash.xxh3_64_intdigest(sample) == place[3] for sample, place in zip(samples, places, strict=True)
-                ):
-                    for sample, place in zip(samples, places, strict=True) if self._cache is not None else ():
-                        self._cache.set(f"{place[3]:016x}", sample, retry=True)
-                    return samples
-                problem = f"is damaged: a sample between bytes {start:,} and {end:,} fails its checksum. Run `shardwright validate`"
-        raise DamagedError(f"The shard {url} of version {self.version} {problem}.")
+            try:
+                data = self._version.store.storage.read(url, start, end)
+            except FileNotFoundError:
+                raise DamagedError(
+                    f"The shard {url} of version {self.version} is missing. If that version has expired, open a "
+                    "live one; `shardwright pin` keeps one for as long as a job needs it."
+                ) from None
+            samples = [data[at - start : at - start + size] for at, size in zip(offsets, sizes, strict=True)]
+            if tuple(map(xxhash.xxh3_64_intdigest, samples)) == checksums:
+                break
+        else:
+            raise DamagedError(
+                f"The shard {url} of version {self.version} is damaged: a sample between bytes {start:,} and "
+                f"{end:,} fails its checksum. Run `shardwright validate` on the dataset."
+            )
+        if self._cache is not None:
+            for checksum, sample in zip(checksums, samples, strict=True):
+                self._cache.set(f"{checksum:016x}", sample, retry=True)
+        return samples
+
+
+def key_of(sample: bytes) -> str:
+    """A sample's tar bytes begin with the name of its first member."""
+    return sample[: sample.index(b".")].decode()
+
+
+def _places(version: Version, split: str) -> NDArray[Any]:
+    """One array and no Python objects, so that forked workers share its pages."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    table = version.ledger(["shard", "offset", "size", "checksum", "length"], status="kept", split=split)
+    places = np.empty(len(table), _PLACE)
+    places["shard"] = pc.index_in(table["shard"], pa.array([shard.name for shard in version.info.shards_of(split)]))
+    places["row"] = np.arange(len(table))
+    for name in ("offset", "size", "length"):
+        places[name] = table[name]
+    checksums = b"".join(bytes.fromhex("".join(chunk.to_pylist())) for chunk in table["checksum"].chunks)
+    places["checksum"] = np.frombuffer(checksums, ">u8")
+    return places[np.lexsort((places["offset"], places["shard"]))]
 
 
 class _Columns:
@@ -193,5 +219,5 @@ class _Columns:
         self._data = data
 
     def __call__(self, batch: Mapping[str, list[int]]) -> dict[str, list[Any]]:
-        samples = [self._data.decode(sample) for sample in self._data.read(batch["index"])]
+        samples = self._data.__getitems__(batch["index"])
         return {"index": batch["index"]} | {name: [sample[name] for sample in samples] for name in (samples or [{}])[0]}

@@ -13,7 +13,7 @@ from shardwright.loading.order import Indices
 _WINDOW_BATCHES = 100
 _WINDOW_BYTES = 512 << 20
 _MIN_WINDOW_BATCHES = 8
-_JITTER = 0.1
+_JITTER = 0.05
 
 
 class Batching(NamedTuple):
@@ -24,7 +24,7 @@ class Batching(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Step s of rank r is `order[bounds[s, r, 0] : bounds[s, r, 1]]`, as positions in the epoch's order."""
+    """Step s of rank r is `order[bounds[s, r, 0] : bounds[s, r, 1]]`."""
 
     order: Indices
     bounds: Indices
@@ -50,21 +50,18 @@ class Plan(NamedTuple):
 Span = tuple[int, int]
 
 
-def plan_epoch(lengths: Indices, total_bytes: int, batching: Batching, world: int, seed: Sequence[int]) -> Plan:
-    """`lengths` are in the epoch's order."""
-    total = len(lengths)
-    if 0 < total < world:
+def plan_batches(lengths: Indices, sample_bytes: float, batching: Batching, world: int, seed: Sequence[int]) -> Plan:
+    """`lengths` are in the epoch's order, and the plan holds positions in them."""
+    used = total = len(lengths)
+    if 0 < total < world and not batching.drop_last:
         raise UsageError(
             f"There are {total} samples for {world} ranks, and a rank with none would hang the job. Use fewer ranks."
         )
     random = np.random.default_rng(seed) if batching.shuffle else None
-    used = (
-        total - total % (batching.batch_size * world)
-        if batching.drop_last and batching.batch_size and not batching.max_tokens
-        else total
-    )
+    if batching.drop_last and batching.batch_size and not batching.max_tokens:
+        used -= total % (batching.batch_size * world)
     order = np.arange(used, dtype=np.int32) if total < 2**31 else np.arange(used)
-    edges = _windows(lengths[:used], total_bytes, batching, world) if used else [0]
+    edges = _windows(lengths[:used], sample_bytes * used, batching, world) if used else [0]
     rounds = []
     for first in range(0, len(edges) - 1, world):
         jitter = len(edges) == 2  # one window would give the same batches in every epoch
@@ -76,7 +73,7 @@ def plan_epoch(lengths: Indices, total_bytes: int, batching: Batching, world: in
         if any(sum(stop - start for start, stop in spans) < steps for spans in ranks):
             return _pooled(lengths, batching, world, random)
         bounds = np.array([halve(spans, steps) for spans in ranks]).transpose(1, 0, 2)
-        # One permutation for all ranks, whose batches go from long to short alike, so that a step costs each the same.
+        # Every rank's batches go from long to short, so with one permutation a step costs each about the same.
         rounds.append(bounds[random.permutation(steps)] if random and batching.max_tokens else bounds)
     starts = np.cumsum([0, *map(len, rounds)])
     return Plan(order, np.concatenate([np.empty((0, world, 2), np.int64), *rounds]), starts, total - used)
@@ -95,18 +92,19 @@ def halve(spans: list[Span], count: int) -> list[Span]:
     return sorted((start, start - size) for size, start in heap)
 
 
-def _windows(lengths: Indices, total_bytes: int, batching: Batching, world: int) -> list[int]:
+def _windows(lengths: Indices, total_bytes: float, batching: Batching, world: int) -> list[int]:
     """Their edges: a multiple of `world` windows, each of about a hundred batches."""
     total, size = len(lengths), batching.batch_size
     batches = max(int(lengths.sum()) / batching.max_tokens if batching.max_tokens else 0, total / size if size else 0)
     count = max(batches / _WINDOW_BATCHES, min(total_bytes / _WINDOW_BYTES, batches / _MIN_WINDOW_BATCHES))
     rounds = max(round(count / world), 1)
     if size and not batching.max_tokens:  # all batches are full but the last few
-        per_window = total // (rounds * world * size) * size
-        last = (rounds - 1) * world * per_window
-        return [*range(0, last, per_window or 1), *(last + (total - last) * rank // world for rank in range(world + 1))]
+        steps = total // (world * size)
+        starts = [*(steps * number // rounds * world * size for number in range(rounds)), total]
+        return [*(a + (b - a) * rank // world for a, b in pairwise(starts) for rank in range(world)), total]
     # With a cap on the count as well, a sample costs at least its share of a full batch.
-    mass = np.cumsum(np.maximum(lengths, (batching.max_tokens or 0) // size if size else 1), dtype=np.int64)
+    mass = np.maximum(lengths, (batching.max_tokens or 0) // size if size else 1, dtype=np.int64)
+    np.cumsum(mass, out=mass)
     inner = np.searchsorted(mass, np.arange(1, rounds * world) * (mass[-1] / (rounds * world)), side="right")
     return [0, *inner.tolist(), total]
 
@@ -123,9 +121,8 @@ def _cut(
         size = batching.batch_size or 1
         return [(at, min(at + size, stop)) for at in range(start, stop, size)]
     own = lengths[positions]
-    ranking = np.argsort(
-        -own * (random.uniform(1 - _JITTER, 1 + _JITTER, len(own)) if random and jitter else 1), kind="stable"
-    )
+    noise = random.uniform(1 - _JITTER, 1 + _JITTER, len(own)) if random and jitter else 1
+    ranking = np.argsort(-own * noise, kind="stable")
     positions[:] = positions[ranking]
     longest_ahead = np.maximum.accumulate(own[ranking][::-1])[::-1]
     return list(_by_budget(longest_ahead, start, batching.max_tokens, batching.batch_size or len(own)))
@@ -140,7 +137,7 @@ def _by_budget(longest_ahead: Indices, start: int, budget: int, most: int) -> It
 
 
 def _pooled(lengths: Indices, batching: Batching, world: int, random: np.random.Generator | None) -> Plan:
-    """Where a window has fewer samples than its round has steps: the fewest batches of the whole epoch, dealt in turn."""
+    """Where a window has fewer samples than its round has steps: the fewest batches of the epoch, dealt in turn."""
     total = len(lengths)
     order = np.arange(total)
     spans = _cut(order, (0, total), lengths, batching, random, jitter=False)
@@ -156,9 +153,5 @@ def _pooled(lengths: Indices, batching: Batching, world: int, random: np.random.
         spans = [spans[index] for index in kept]
     bounds = np.array(halve(spans, steps * world), np.int64).reshape(steps, world, 2)
     dropped = total - int((bounds[..., 1] - bounds[..., 0]).sum())
-    return Plan(
-        order,
-        random.permutation(bounds) if random else bounds,
-        np.array([*range(0, steps, _WINDOW_BATCHES), steps]),
-        dropped,
-    )
+    windows = np.array([*range(0, steps, _WINDOW_BATCHES), steps])
+    return Plan(order, random.permutation(bounds) if random else bounds, windows, dropped)

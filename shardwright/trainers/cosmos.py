@@ -1,8 +1,10 @@
 """Streaming from wdinfo files as Cosmos does, and the export to its native form of one folder for each key."""
 
 import json
+import math
 import os
 import random
+import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -17,6 +19,7 @@ from webdataset import tariterators
 from shardwright import urls
 from shardwright.dataset import tar
 from shardwright.errors import DamagedError, UsageError
+from shardwright.loading.dataset import key_of
 from shardwright.loading.decode import Sample
 from shardwright.loading.ranks import rank_and_world
 from shardwright.storage import Storage
@@ -26,6 +29,7 @@ __all__ = ["Stream"]
 
 Location = str | os.PathLike[str]
 _TAR_BYTES = 256 << 20
+_PLAIN = (".txt", ".text", ".json", ".cls", ".npy")
 
 
 class _Shard(NamedTuple):
@@ -37,10 +41,10 @@ class _Shard(NamedTuple):
 class Stream(torch.utils.data.IterableDataset[Sample]):
     """Every sample once across ranks and workers; ranks may get unequal numbers.
 
-    Members are decoded by the first of `decoders` that takes them, as in webdataset; an error there goes to
-    `on_decode_error`, which may return True to skip the sample. Then they are named by their key, or by their
-    extension where one tar holds several. `keep` names those to keep. An augmentor returns the sample, or None to drop
-    it. With a `seed`, the shuffle is repeatable.
+    Members are decoded by the first of `decoders` that takes them, as in webdataset, and then text, JSON, classes and
+    .npy arrays by default. An error there goes to `on_decode_error`, and unless that raises, the sample is skipped.
+    A member is named by its key, or by its extension where one tar holds several. `keep` names those to keep. An
+    augmentor returns the sample, or None to drop it. With a `seed`, the shuffle is repeatable.
     """
 
     def __init__(
@@ -48,7 +52,7 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
         wdinfo: Location | Sequence[Location],
         keys: Sequence[str] | None = None,
         decoders: Sequence[Any] = (),
-        on_decode_error: Callable[[Exception], bool] = webdataset.reraise_exception,
+        on_decode_error: Callable[[Exception], object] = webdataset.reraise_exception,
         keep: Collection[str] | None = None,
         augmentors: Sequence[Callable[[Sample], Sample | None]] = (),
         shuffle_buffer: int = 0,
@@ -64,7 +68,7 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
         if not self._shards:
             raise UsageError(f"{wdinfo} lists no shards. Give a wdinfo file whose data_list names tars.")
         self._decoder = webdataset.autodecode.Decoder(
-            [webdataset.imagehandler(d) if isinstance(d, str) else d for d in decoders], post=[]
+            [webdataset.imagehandler(d) if isinstance(d, str) else d for d in decoders], post=[_decode_plain]
         )
         self._on_error, self._keep, self._augmentors = on_decode_error, keep, augmentors
         self._buffer, self._download, self._seed, self._epoch = shuffle_buffer, download, seed, 0
@@ -80,28 +84,24 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
     def __iter__(self) -> Iterator[Sample]:
         worker = torch.utils.data.get_worker_info()
         # Ranks first, so that few shards go to different ranks and not to one rank's workers.
-        me, readers = (
-            (worker.id if worker else 0) * self._world + self._rank,
-            (worker.num_workers if worker else 1) * self._world,
-        )
+        me = (worker.id if worker else 0) * self._world + self._rank
+        readers = (worker.num_workers if worker else 1) * self._world
         samples = self._share(me, readers)
         if self._buffer:
             mixer = random.Random(None if self._seed is None else f"{self._seed} {self._epoch} {me}")
             samples = webdataset.filters._shuffle(samples, self._buffer, self._buffer, rng=mixer)
-        return filter(None, map(self._finish, samples))
+        return (sample for sample in map(self._finish, samples) if sample is not None)
 
     def _add(self, url: str, keys: Sequence[str] | None) -> None:
         try:
             info = json.loads(self._storage.read(url))
-            root, names, total = (
-                urls.absolute(info["root"], urls.parent(url)),
-                info["data_list"],
-                int(info["total_key_count"]),
-            )
+            root = urls.absolute(info["root"], urls.parent(url))
+            names, total = info["data_list"], int(info["total_key_count"])
             folders = tuple(keys or info["data_keys"])
         except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             raise UsageError(
-                f"{url} is not a wdinfo file with root, data_list, total_key_count and data_keys (or give keys): {error!r}"
+                f"Cannot read {url} as a wdinfo file ({error!r}). It needs root, data_list, total_key_count and, "
+                "unless you give keys, data_keys."
             ) from None
         if folders == ("shards",) and urls.name(urls.parent(urls.parent(url))) == "versions":
             root = urls.parent(urls.parent(urls.parent(url)))  # ours, which may have been moved
@@ -131,12 +131,7 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
                     )
                 sample = {"__key__": parts[0]["__key__"], "__url__": locations[0]}
                 for key, part in zip(shard.keys, parts, strict=True):
-                    members = {name: data for name, data in part.items() if not name.startswith("__")}
-                    # As NAME.EXTENSION, by which decoders choose.
-                    sample |= {
-                        f"{key if len(members) == 1 else name.partition('.')[0]}.{name.rpartition('.')[2]}": data
-                        for name, data in members.items()
-                    }
+                    sample |= _named(part, key, len(parts) > 1)
                 yield sample
 
     def _open(self, url: str, stack: ExitStack) -> Iterator[Sample]:
@@ -159,55 +154,61 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
         return samples
 
     def _finish(self, raw: Sample) -> Sample | None:
-        sample: Sample | None = {name: raw[name] for name in ("__key__", "__url__")}
-        wanted = {
-            name: data
-            for name, data in raw.items()
-            if "." in name and (self._keep is None or name.rpartition(".")[0] in self._keep)
-        }
+        sample = {name: raw.pop(name) for name in ("__key__", "__url__")}
         try:
-            decoded = {name.rpartition(".")[0]: self._decoder.decode1(name, data) for name, data in wanted.items()}
+            for name, (extension, data) in raw.items():
+                if self._keep is None or name in self._keep:
+                    sample[name] = self._decoder.decode1(f"{name}.{extension}", data)
         except Exception as error:  # whatever a user's decoder raises
             self._on_error(error)
             return None
-        sample = {**(sample or {}), **decoded}
         for augment in self._augmentors:
-            if (sample := augment(sample)) is None:
-                break
+            if (augmented := augment(sample)) is None:
+                return None
+            sample = augmented
         return sample
+
+
+def _named(part: Sample, key: str, has_siblings: bool) -> dict[str, tuple[str, bytes]]:
+    """One tar's members of a sample, each with the extension by which decoders choose."""
+    members = {name: (_extension(name), data) for name, data in part.items() if not name.startswith("__")}
+    if len(members) == 1:
+        return {key: members.popitem()[1]}
+    return {f"{key}/{name}" if has_siblings else name: member for name, member in members.items()}
+
+
+def _extension(member: str) -> str:
+    """`ref_flac` is a FLAC file, and `image.jpg` a JPEG."""
+    return member if member.endswith(".gz") else re.split("[._]", member)[-1]
+
+
+def _decode_plain(name: str, data: bytes) -> Any:
+    """webdataset's own defaults would also unpickle whatever a tar holds."""
+    return webdataset.autodecode.basichandlers(name, data) if name.endswith(_PLAIN) else None
 
 
 def export(job: Export) -> Iterator[str]:
     """A folder of tars for each member, with equal names and chunks, and SPLIT.wdinfo.json."""
-    extensions = {role: name.rpartition(".")[2].rpartition("_")[2] for role, name in job.info.members.items()}
+    members, most = job.info.members, job.info.recipe["shards"]["max_samples"]
     for split in job.splits:
         data = job.dataset(split)
-        tars = -(
-            -len(data)
-            // max(
-                min(_TAR_BYTES * len(data) // int(data.places["size"].sum()), job.info.recipe["shards"]["max_samples"]),
-                1,
-            )
-        )
-        chunk, samples = -(-len(data) // tars), job.samples(data)
-        names = [f"{split}-{number:06d}.tar" for number in range(-(-len(data) // chunk))]
+        fitting = max(min(int(_TAR_BYTES / data.places["size"].mean()), most), 1)
+        chunk, samples = math.ceil(len(data) / math.ceil(len(data) / fitting)), job.samples(data)
+        names = [f"{split}-{number:06d}.tar" for number in range(math.ceil(len(data) / chunk))]
         for name in names:
-            unpacked = [(sample[:32].decode(), tar.unpack(sample)) for sample in islice(samples, chunk)]
-            job.write_all(
-                (
-                    f"{role}/{name}",
-                    b"".join(tar.pack(key, {extension: content[job.info.members[role]]}) for key, content in unpacked)
-                    + tar.END,
-                )
-                for role, extension in extensions.items()
-            )
+            unpacked = [(key_of(sample), tar.unpack(sample)) for sample in islice(samples, chunk)]
+            job.write_all((f"{role}/{name}", _tar_of(member, unpacked)) for role, member in members.items())
         wdinfo = {
             "root": job.out,
-            "data_keys": list(extensions),
+            "data_keys": list(members),
             "data_list": names,
             "total_key_count": len(data),
             "chunk_size": chunk,
         }
         job.write_lines(f"{split}.wdinfo.json", [json.dumps(wdinfo, indent=1)])
-        if len(data) % chunk:
-            yield f"The last tar of {split} holds {len(data) % chunk:,} samples and the others {chunk:,}, since none is dropped or repeated."
+        if last := len(data) % chunk:
+            yield f"The last tar of {split} holds {last:,} samples and the others {chunk:,}, so that none is repeated."
+
+
+def _tar_of(member: str, samples: list[tuple[str, dict[str, bytes]]]) -> bytes:
+    return b"".join([*(tar.pack(key, {_extension(member): content[member]}) for key, content in samples), tar.END])

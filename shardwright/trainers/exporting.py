@@ -10,8 +10,10 @@ from shardwright import urls
 from shardwright.dataset import tar
 from shardwright.dataset.store import Version
 from shardwright.errors import UsageError
-from shardwright.loading.dataset import Dataset
+from shardwright.loading.dataset import Dataset, key_of
 from shardwright.progress import advance
+
+_AT_ONCE = 32
 
 
 class Clip(NamedTuple):
@@ -27,7 +29,7 @@ class Clip(NamedTuple):
 class Export:
     def __init__(self, version: Version, out: str, max_samples: int) -> None:
         self.version, self.info, self.out, self.max_samples = version, version.info, out, max_samples
-        self.splits = list(version.info.splits)
+        self.splits = sorted(version.info.splits, key=lambda split: split != "train")
         self.files: list[str] = []
         """The manifests, as against the media."""
         self.record: tuple[str, bytes] | None = None
@@ -66,24 +68,24 @@ class Export:
             for sample, name, ref_samples in zip(
                 self.samples(data), self.names(data), data.column("ref_num_samples"), strict=True
             ):
-                content, key = tar.unpack(sample), sample[:32].decode()
+                content, key = tar.unpack(sample), key_of(sample)
                 path, ref_path = f"audio/{key[:2]}/{key}.{codec}", f"audio/{key[:2]}/{key}_ref.{codec}"
                 reference = content.get(members.get("ref_audio", ""))
                 yield path, content[members["audio"]]
                 if reference:
                     yield ref_path, reference
-                text, fields = content.get(members.get("text", ""), b"").decode(), json.loads(content["json"])
+                text, fields = content.get(members.get("text", ""), b"").decode(), json.loads(content[members["json"]])
                 ref = (urls.join(self.out, ref_path), int(ref_samples)) if reference else (None, 0)
                 clips.append(Clip(name, urls.join(self.out, path), text, fields, *ref))
 
         self.write_all(files())
         return sorted(clips, key=lambda clip: clip.name)
 
-    def write_all(self, files: Iterable[tuple[str, bytes]], at_once: int = 32) -> None:
+    def write_all(self, files: Iterable[tuple[str, bytes]]) -> None:
         files = chain([self.record] if self.record else [], files)
         self.record = None
         with ThreadPoolExecutor(16) as threads:
-            while some := list(islice(files, at_once)):
+            while some := list(islice(files, _AT_ONCE)):
                 list(threads.map(lambda file: self._storage.write(urls.join(self.out, file[0]), file[1]), some))
 
     def write_lines(self, name: str, lines: Iterable[str]) -> None:

@@ -45,10 +45,10 @@ class BatchSampler:
     ) -> None:
         source, target = _lengths(dataset, source_lengths, target_lengths)
         costs = {"example": np.ones_like(source), "length": source, "token": source + target * 6 // 5}
-        if batch_type not in costs or batch_size < 1:
-            raise UsageError(
-                f'batch_type is one of {", ".join(costs)}, and batch_size 1 or more; got "{batch_type}" and {batch_size}.'
-            )
+        if batch_type not in costs:
+            raise UsageError(f'batch_type cannot be "{batch_type}". Choose from {", ".join(costs)}.')
+        if batch_size < 1 or start_step < 0:
+            raise UsageError(f"Give a batch_size from 1 and a start_step from 0, not {batch_size} and {start_step}.")
         self.rank, self.num_replicas = rank_and_world(rank, num_replicas)
         both = source + target
         self._kept = np.flatnonzero(
@@ -58,6 +58,7 @@ class BatchSampler:
         """How many samples the length limits leave out."""
         self._source, self._costs, self._budget = source, costs[batch_type], batch_size
         self._shuffle, self._drop_last, self._seed = shuffle, drop_last, seed
+        self._by_count = batch_type == "example"
         self._skip, self._started = start_step, False
         self.set_epoch(0)
 
@@ -66,19 +67,24 @@ class BatchSampler:
             self._skip = 0
         random = np.random.default_rng([self._seed, epoch])
         order = random.permutation(self._kept) if self._shuffle else self._kept
+        world = self.num_replicas
+        # drop_last drops at random, since the last batch always holds the longest samples.
+        if self._drop_last and self._by_count:
+            order = np.delete(order, random.choice(len(order), len(order) % (self._budget * world), replace=False))
         order = order[np.argsort(self._source[order], kind="stable")]
-        spans, world = list(_fill(self._costs[order].tolist(), self._budget)), self.num_replicas
-        if self._drop_last:  # at random, since the last batch always holds the longest samples
+        spans = list(_fill(self._costs[order].tolist(), self._budget))
+        if self._drop_last:
             spans = [spans[i] for i in sorted(random.permutation(len(spans))[: len(spans) // world * world])]
         steps = -(-len(spans) // world)
         if not steps or steps * world > len(order):
+            remedy = "smaller batches" if self._drop_last else "larger batches, drop_last=True"
             raise UsageError(
-                f"{len(order)} samples cannot give each of {world} ranks the same number of batches. Use fewer ranks, "
-                "larger batches or wider length limits, or pass drop_last=True."
+                f"{len(self._kept)} samples cannot give each of {world} ranks the same number of batches. "
+                f"Use fewer ranks, {remedy} or wider length limits."
             )
         spans = halve(spans, steps * world)
         spans = [spans[i] for i in random.permutation(len(spans))] if self._shuffle else spans
-        self.dropped = len(order) - sum(stop - start for start, stop in spans)
+        self.dropped = len(self._kept) - sum(stop - start for start, stop in spans)
         """How many samples `drop_last` leaves out of this epoch."""
         self._batches = [
             order[start:stop].tolist() for start, stop in spans[self.rank * steps : (self.rank + 1) * steps]
@@ -105,8 +111,8 @@ def _fill(costs: list[int], budget: int) -> Iterator[tuple[int, int]]:
 
 
 def _lengths(dataset: Any, source: Any, target: Any) -> tuple[Any, Any]:
-    if source is None and isinstance(dataset, Dataset):
-        source = dataset.column("num_samples") * 100 // dataset.info.sample_rate
+    if source is None and isinstance(dataset, Dataset) and dataset.info.kind == "audio":
+        source = source_len(dataset.column("num_samples"), dataset.info.sample_rate)
         target = dataset.column("num_tokens") if "tokens" in dataset.info.members else None
     elif source is None and hasattr(dataset, "get_source_len"):
         source = [dataset.get_source_len(i) for i in range(len(dataset))]
@@ -120,7 +126,7 @@ def _lengths(dataset: Any, source: Any, target: Any) -> tuple[Any, Any]:
     return np.asarray(source, np.int64), np.asarray(np.zeros(len(source)) if target is None else target, np.int64)
 
 
-def source_len(num_samples: int, sample_rate: int) -> int:
+def source_len(num_samples: Any, sample_rate: int) -> Any:
     """In frames of 10 ms."""
     return num_samples * 100 // sample_rate
 
@@ -134,7 +140,7 @@ def export(job: Export) -> Iterator[str]:
     job.require("audio", "text")
     too_long = 0
     for split in job.splits:
-        rows = [
+        rows: list[dict[str, Any]] = [
             {
                 "key": re.sub(r"\s", "_", clip.name),
                 "source": clip.url,
@@ -144,7 +150,7 @@ def export(job: Export) -> Iterator[str]:
             }
             for clip in job.clips(split)
         ]
-        too_long += sum(int(row["source_len"]) > _DEFAULT_MAX_SOURCE_LEN for row in rows)  # type: ignore[call-overload]
+        too_long += sum(row["source_len"] > _DEFAULT_MAX_SOURCE_LEN for row in rows)
         job.write_lines(f"{split}.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows))
     if too_long:
-        yield f"{too_long:,} clips are over 20.48 s, and FunASR silently drops them unless you raise its max_source_length."
+        yield f"{too_long:,} clips are over 20.48 s. FunASR silently drops them unless you raise max_source_length."

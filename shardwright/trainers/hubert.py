@@ -1,6 +1,7 @@
 """fairseq's HuBERT: dictionary labels and layer norm at load time, its manifests, and fixed-shape binary files."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright import urls
-from shardwright.dataset import tar
 from shardwright.errors import UsageError
+from shardwright.loading.dataset import Dataset
 from shardwright.loading.decode import Sample
 from shardwright.recipe.models import Text
 from shardwright.samples.tokenizer_files import load_tokenizer
@@ -22,7 +23,7 @@ __all__ = ["Transform", "layer_norm"]
 
 
 class Transform:
-    """For `Loader(transform=...)`. With a dictionary (dict.ltr.txt), `tokens` become its ids, whatever built the dataset."""
+    """For `Loader(transform=...)`. With a dictionary, `tokens` become its ids, whatever tokenizer built the dataset."""
 
     def __init__(self, dictionary: str | os.PathLike[str] | None = None, normalize: bool = False) -> None:
         self._dictionary = (
@@ -33,7 +34,12 @@ class Transform:
     def __call__(self, sample: Sample) -> Sample:
         changed = dict(sample)
         if self._dictionary:
-            changed["tokens"] = np.array(self._dictionary.encode(sample["text"]), np.int32)
+            if "text" not in sample:
+                raise UsageError("The dataset has no text to make labels from. Leave the dictionary out.")
+            ids = self._dictionary.encode(sample["text"])
+            if self._dictionary.unknown_id in ids:
+                warnings.warn("Some letters are not in the dictionary and become <unk>. Check the case.", stacklevel=1)
+            changed["tokens"] = np.array(ids, np.int32)
         if self._normalize:
             changed["audio"] = layer_norm(sample["audio"])
         return changed
@@ -64,7 +70,7 @@ def export_fairseq(job: Export) -> Iterator[str]:
             job.write_lines(f"{name}.ltr", (" ".join(letters(clip.text)) for clip in clips))
             counts.update(letter for clip in clips for letter in letters(clip.text))
     if counts:
-        yield from _write_dictionary(job, counts)[1]
+        yield from _write_dictionary(job, _symbols(job, counts), counts)
     yield from job.unless_rate(16000, "HuBERT")
 
 
@@ -73,49 +79,53 @@ def export_bin(job: Export) -> Iterator[str]:
     job.require("audio", "text")
     datasets = {("" if split == job.splits[0] else f"{split}/"): job.dataset(split) for split in job.splits}
     for data in datasets.values():
-        sizes = data.column("num_samples")
-        if over := int((sizes > job.max_samples).sum()):
-            raise UsageError(
-                f"{over:,} clips have more than {job.max_samples:,} samples, up to {job.names(data)[sizes.argmax()]} at {sizes.max():,}. "
-                f"Raise --max-samples, or build with --set filter.max_duration={job.max_samples / job.info.sample_rate:g}"
-            )
+        _check_sizes(job, data)
     texts: dict[str, str] = {}
-
-    def sources() -> Iterator[tuple[str, bytes]]:
-        for folder, data in datasets.items():
-            names, sizes = job.names(data), data.column("num_samples")
-            by_name = np.array(sorted(range(len(names)), key=names.__getitem__))
-            order = by_name[longest_first(sizes[by_name])]
-            lines = (f"{i}\t{' '.join(names[index].split())}\t{sizes[index]}" for i, index in enumerate(order))
-            indexes[f"{folder}ids.tsv"] = ["i\tid\tnum_samples", *lines]
-            for i, raw in zip(np.argsort(order), job.samples(data), strict=True):
-                audio = layer_norm(data.decode(raw)["audio"])
-                texts[f"{folder}label/label{i}.bin"] = tar.unpack(raw)[job.info.members["text"]].decode()
-                yield (
-                    f"{folder}source/source{i}.bin",
-                    np.pad(audio, (0, job.max_samples - len(audio))).astype("<f4").tobytes(),
-                )
-
-    indexes: dict[str, list[str]] = {}
-    job.write_all(sources())
-    dictionary, warnings = _write_dictionary(
-        job, Counter(letter for text in texts.values() for letter in letters(text))
-    )
+    for folder, data in datasets.items():
+        texts |= {f"{folder}label/label{i}.bin": text for i, text in _write_sources(job, data, folder).items()}
+    counts = Counter(letter for text in texts.values() for letter in letters(text))
+    symbols = _symbols(job, counts)
+    dictionary = Dictionary("dict.ltr.txt", symbols)
     job.write_all((name, np.array(dictionary.encode(text), "<i4").tobytes()) for name, text in texts.items())
-    for name, lines in indexes.items():
-        job.write_lines(name, lines)
-    yield from warnings
+    yield from _write_dictionary(job, symbols, counts)
     yield from job.unless_rate(16000, "HuBERT")
 
 
-def _write_dictionary(job: Export, counts: Counter[str]) -> tuple[Dictionary, list[str]]:
+def _check_sizes(job: Export, data: Dataset) -> None:
+    sizes = data.column("num_samples")
+    if over := int((sizes > job.max_samples).sum()):
+        raise UsageError(
+            f"{over:,} clips have more than {job.max_samples:,} samples, up to {job.names(data)[sizes.argmax()]} at "
+            f"{sizes.max():,}. Raise --max-samples, or build with "
+            f"--set filter.max_duration={job.max_samples / job.info.sample_rate:g}"
+        )
+
+
+def _write_sources(job: Export, data: Dataset, folder: str) -> dict[int, str]:
+    """Returns the text of each i."""
+    names, sizes, texts = job.names(data), data.column("num_samples"), {}
+    by_name = np.array(sorted(range(len(names)), key=names.__getitem__))
+    order = by_name[longest_first(sizes[by_name])]
+
+    def files() -> Iterator[tuple[str, bytes]]:
+        for i, sample in zip(np.argsort(order).tolist(), map(data.decode, job.samples(data)), strict=True):
+            texts[i], audio = sample["text"], layer_norm(sample["audio"]).astype("<f4")
+            yield f"{folder}source/source{i}.bin", audio.tobytes().ljust(4 * job.max_samples, b"\0")
+
+    job.write_all(files())
+    lines = (f"{i}\t{' '.join(names[index].split())}\t{sizes[index]}" for i, index in enumerate(order))
+    job.write_lines(f"{folder}ids.tsv", ["i\tid\tnum_samples", *lines])
+    return texts
+
+
+def _symbols(job: Export, counts: Counter[str]) -> list[str]:
     """The dataset's own dictionary of letters, or else one from the texts, the commonest letter first."""
     own = ((job.info.tokenizer and job.info.tokenizer.symbols) or [])[len(FAIRSEQ_SPECIALS) :]
-    symbols = own if "|" in own else sorted(counts, key=lambda letter: (-counts[letter], letter))
+    return own if "|" in own else sorted(counts, key=lambda letter: (-counts[letter], letter))
+
+
+def _write_dictionary(job: Export, symbols: list[str], counts: Counter[str]) -> Iterator[str]:
     job.write_lines("dict.ltr.txt", (f"{symbol} {counts[symbol]}" for symbol in symbols))
-    unknown = Counter({letter: count for letter, count in counts.items() if letter not in symbols})
-    examples = " ".join(letter for letter, _ in unknown.most_common(10))
-    warnings = (
-        [f"{unknown.total():,} letters are not in the dictionary, and become <unk>: {examples}"] if unknown else []
-    )
-    return Dictionary("dict.ltr.txt", symbols), warnings
+    if unknown := Counter({letter: counts[letter] for letter in sorted(counts.keys() - set(symbols))}):
+        examples = " ".join(letter for letter, _ in unknown.most_common(10))
+        yield f"{unknown.total():,} letters are not in the dictionary, and become <unk>: {examples}"

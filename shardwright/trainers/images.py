@@ -18,7 +18,7 @@ __all__ = ["class_names", "endless", "grid", "print0"]
 def endless(
     data: Dataset, batch_size: int, device: str | torch.device = "cpu", labels: bool = True, **options: Any
 ) -> Iterator[Any]:
-    """(images, labels), or images alone, epoch after epoch. Images are uint8 [B, 3, H, W]; `options` are the Loader's."""
+    """(images, labels), or images alone, epoch after epoch. `options` are the Loader's."""
     if data.info.kind != "image" or (labels and "label" not in data.info.members):
         lacks = "images" if data.info.kind != "image" else "labels. Pass labels=False"
         raise UsageError(f"The dataset has no {lacks}.")

@@ -4,6 +4,8 @@ import math
 
 import torch
 
+from shardwright.errors import UsageError
+
 
 class LogMel(torch.nn.Module):
     """Log-mel frames with the interface of VoxCPM's AudioVAE: exactly one frame for each `hop_length` samples begun."""
@@ -25,7 +27,7 @@ class LogMel(torch.nn.Module):
     def encode(self, wave: torch.Tensor, sample_rate: int) -> torch.Tensor:
         """[B, 1, n] to [B, bands, ceil(n / hop_length)]."""
         if sample_rate != self.sample_rate:
-            raise ValueError(
+            raise UsageError(
                 f"This encoder takes {self.sample_rate} Hz, not {sample_rate}. Make it with sample_rate={sample_rate}."
             )
         margin = len(self.window) - self.hop_length

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from shardwright.errors import UsageError
 from shardwright.loading.collate import pad
 from shardwright.loading.decode import Sample
 from shardwright.loading.device import to_device
-from shardwright.trainers.exporting import Export
+from shardwright.trainers.exporting import Clip, Export
 from shardwright.trainers.logmel import LogMel
 
 __all__ = ["LogMel", "Packer", "collate"]
 
 _PADDING = -100
+_COUNTED_RATE = 25  # frames a second in audio_duration_consumed, whatever the encoder's rate, as VoxCPM counts
 _TARGET_MARKS, _PROMPT_MARKS = (101, 102), (103, 104)
 
 
@@ -63,15 +65,12 @@ class Packer:
     ) -> None:
         self._device = torch.device(device)
         self._encoder: AudioEncoder = LogMel().to(self._device) if encoder is None else encoder
-        self._patch_size, self._max_len, self._num_datasets = patch_size, max_len, max(num_datasets, 1)
+        self._patch_size, self._max_len, self._num_datasets = patch_size, max_len, num_datasets
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, torch.Tensor]:
         dataset_ids = batch["dataset_ids"].tolist()
-        if max(dataset_ids) >= self._num_datasets:
-            raise ValueError(
-                f"A sample has dataset_id {max(dataset_ids)}. Make the Packer with num_datasets={max(dataset_ids) + 1} or more."
-            )
-        seconds, tokens_used = np.zeros((2, self._num_datasets), np.int64)
+        count = max(self._num_datasets, max(dataset_ids) + 1)
+        seconds, tokens_used = np.zeros(count, np.float32), np.zeros(count, np.int64)
         targets, references = self._encode(batch, "audio"), self._encode(batch, "ref_audio")
         tracks, clips = [], []
         for row, text in enumerate(batch["text_tokens"].tolist()):
@@ -81,23 +80,22 @@ class Packer:
             track = [] if reference is None else [_PROMPT_MARKS[0], *[0] * len(reference), _PROMPT_MARKS[1]]
             own = [] if reference is None else [_Clip(1, reference, False, False)]
             if target is None:
-                raise ValueError(f"Row {row} of the batch holds no audio.")
+                raise UsageError(f"Row {row} of the batch holds no audio. Have the transform leave at least a sample.")
             opening, closing = _PROMPT_MARKS if is_prompt else _TARGET_MARKS
             clips.append([*own, _Clip(len(track) + len(text) + 1, target, True, not is_prompt)])
             tracks.append([*track, *text, opening, *[0] * len(target), closing])
-            frames = sum(len(clip.patches) for clip in clips[-1]) * self._patch_size
-            seconds[dataset_ids[row]] += int(frames / 25)  # as upstream counts them, whatever the encoder's rate
+            seconds[dataset_ids[row]] += sum(len(clip.patches) * self._patch_size / _COUNTED_RATE for clip in clips[-1])
             tokens_used[dataset_ids[row]] += len(text)
         if over := sum(len(track) > self._max_len for track in tracks):
             warnings.warn(
                 f"{over} samples are cut at max_len ({self._max_len}) and lose their ends. Build with --max-length.",
                 stacklevel=2,
             )
-        counters = {"audio_duration_consumed": seconds, "text_token_consumed": tokens_used}
+        counters = {"audio_duration_consumed": seconds.astype(np.int64), "text_token_consumed": tokens_used}
         return self._assemble(tracks, clips, dataset_ids, counters)
 
     def _encode(self, batch: Mapping[str, Any], name: str) -> list[torch.Tensor | None]:
-        """Each clip as [patches, patch_size, D]. They are encoded one by one, so that none depends on its batch-mates."""
+        """Each clip as [patches, patch_size, D], encoded alone so that it does not depend on its batch-mates."""
         waves = batch.get(f"{name}_tokens")
         if waves is None:
             return [None] * len(batch["is_prompts"])
@@ -146,23 +144,14 @@ def export(job: Export) -> Iterator[str]:
     """SPLIT.jsonl beside audio/."""
     job.require("audio", "text")
     for split in job.splits:
-        rows = [
-            {
-                "audio": clip.url,
-                "text": clip.text,
-                "duration": clip.fields["duration"],
-                "dataset_id": clip.fields["dataset_id"],
-                "is_prompt": clip.fields["is_prompt"],
-                **(
-                    {"ref_audio": clip.ref_url, "ref_duration": clip.ref_samples / job.info.sample_rate}
-                    if "ref_audio" in job.info.members
-                    else {}
-                ),
-            }
-            for clip in job.clips(split)
-        ]
-        rows.sort(
-            key=lambda row: row.get("ref_audio") is None
-        )  # the trainer takes the column's type from the first rows
-        job.write_lines(f"{split}.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows))
+        # The trainer takes a column's type from the first rows, so those with a reference lead.
+        clips = sorted(job.clips(split), key=lambda clip: clip.ref_url is None)
+        job.write_lines(f"{split}.jsonl", (json.dumps(_row(clip, job), ensure_ascii=False) for clip in clips))
     yield from job.unless_rate(16000, "VoxCPM")
+
+
+def _row(clip: Clip, job: Export) -> dict[str, Any]:
+    row = {"audio": clip.url, "text": clip.text}
+    row |= {name: clip.fields[name] for name in ("duration", "dataset_id", "is_prompt")}
+    reference = {"ref_audio": clip.ref_url, "ref_duration": clip.ref_samples / job.info.sample_rate}
+    return {**row, **(reference if "ref_audio" in job.info.members else {})}

@@ -24,9 +24,8 @@ def check_sample(sample: Sample, info: Info, recipe: Recipe) -> None:
     tokens = sample.get("tokens", np.zeros(0, np.int32))
     expect("tokens of type", tokens.dtype, np.int32)
     if info.tokenizer and len(tokens):
-        expect(
-            "token ids in the vocabulary:", bool(tokens.min() >= 0 and tokens.max() < info.tokenizer.vocab_size), True
-        )
+        known = tokens.min() >= 0 and tokens.max() < info.tokenizer.vocab_size
+        expect("token ids in the vocabulary:", bool(known), True)
     if "label" in sample and info.classes:
         expect("a known class:", -1 <= sample["label"] < len(info.classes), True)
     if info.kind == "audio":
@@ -55,7 +54,6 @@ def check_batch(batch: dict[str, Any], device: torch.device) -> None:
 
 
 def check_finite(what: str, tensors: list[torch.Tensor]) -> None:
-    if not all(
-        tensor.is_meta or bool(torch.isfinite(tensor).all()) for tensor in tensors
-    ):  # meta tensors have no values
+    """Meta tensors have no values, so they pass."""
+    if not all(tensor.is_meta or bool(torch.isfinite(tensor).all()) for tensor in tensors):
         raise DamagedError(f"In the smoke test, {what} held NaN or infinity.")

@@ -4,8 +4,9 @@ import multiprocessing
 import platform
 import sys
 import time
+import traceback
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ import torch
 
 from shardwright.dataset.store import Version
 from shardwright.errors import DamagedError, StorageError, UsageError
-from shardwright.loading.collate import collate
+from shardwright.loading.collate import Batch, collate
 from shardwright.loading.dataset import Dataset
 from shardwright.loading.decode import Sample
-from shardwright.loading.device import choose_device, to_device
+from shardwright.loading.device import choose_device, prefetch
 from shardwright.loading.loader import Loader
 from shardwright.recipe import Recipe
 from shardwright.trainers import voxcpm
@@ -28,13 +29,14 @@ from shardwright.validation.stock import Stretch, stock_batches
 _SHARDS = 4
 _SAMPLES = 64
 _BYTES = 16 << 20
+_BATCH = 8
 
 
 def describe_device(name: str) -> dict[str, str]:
     device = choose_device(name)
     return {
         "device": device.type,
-        "device_name": torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine(),
+        "device_name": torch.cuda.get_device_name(device) if device.type == "cuda" else f"{platform.machine()} CPU",
     }
 
 
@@ -45,13 +47,15 @@ def smoke_test(version: Version, new: Collection[str], device: str, full: bool, 
     test = _Test(version, choose_device(device))
     problems = []
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"):  # such as torch's advice on the number of workers
             for split in version.info.splits:
                 test.run(Dataset(version, split), new, full, timeout)
     except (StorageError, UsageError):
         raise
     except Exception as error:  # whatever would stop a trainer is this test's finding
-        problems.append(f"The smoke test failed: {str(error).strip().splitlines()[-1] if str(error) else repr(error)}")
+        # An error from a DataLoader's worker holds that worker's whole traceback.
+        cause = "".join(traceback.format_exception_only(error)).strip().splitlines()[-1]
+        problems.append(f"The smoke test failed: {cause.removeprefix('shardwright.errors.DamagedError: ')}")
     return describe_device(device) | test.figures() | {"problems": problems}
 
 
@@ -70,84 +74,81 @@ class _Test:
             torch.cuda.reset_peak_memory_stats(device)
 
     def run(self, data: Dataset, new: Collection[str], full: bool, timeout: float) -> None:
-        random = np.random.default_rng(0)
-        names = [shard.name for shard in self._info.shards_of(data.split)]
-        chosen = sorted(random.permutation(len(names)).tolist(), key=lambda shard: names[shard] not in new)[
-            : None if full else _SHARDS
-        ]
-        edges = np.searchsorted(data.places["shard"], np.arange(len(names) + 1))
-        share = max(min(_SAMPLES, int(_BYTES / data.places["size"].mean())) // len(chosen), 1)
-        shards = [np.arange(edges[shard], edges[shard + 1]) for shard in chosen]
-        stretches = [
-            Stretch(names[shard], data.lengths[held[: None if full else share]].tolist())
-            for shard, held in zip(chosen, shards, strict=True)
-        ]
-        for samples in stock_batches(self._version, stretches, timeout):
-            self._on_device(samples)
-
-        budget = max(int(data.lengths.max()), 8 * int(np.median(data.lengths)))
-        costliest = np.argsort(-data.lengths, kind="stable")[: budget // max(int(data.lengths.max()), 1)]
-        self._train([data[index] for index in costliest])
+        shards = self._choose_shards(data, new, None if full else _SHARDS)
+        share = max(min(_SAMPLES, int(_BYTES / data.places["size"].mean())) // len(shards), 1)
+        share = len(data) if full else share
+        stretches = [Stretch(name, data.lengths[held[:share]].tolist()) for name, held in shards.items()]
+        for _ in self._on_device(stock_batches(self._version, stretches, timeout)):
+            pass
+        longest = max(int(data.lengths.max()), 1)
+        budget = max(longest, _BATCH * int(np.median(data.lengths)))
         # From the shards' ends, so that the two passes see different samples.
-        subset = data if full else data.select(np.sort(np.concatenate([held[-share:] for held in shards])))
-        seen = 0
-        for samples in self._timed(
-            Loader(subset, max_tokens=budget, rank=0, world_size=1, num_workers=2, collate=list)
-        ):
-            self._train(samples)
+        self._load(data.select(np.sort(np.concatenate([held[-share:] for held in shards.values()]))), budget)
+        costliest = np.argsort(-data.lengths, kind="stable")[: budget // longest]
+        for samples, batch in self._on_device([data.__getitems__(costliest.tolist())]):
+            self._train(samples, batch)
+
+    def _choose_shards(self, data: Dataset, new: Collection[str], most: int | None) -> dict[str, Any]:
+        """The indices of each one's samples, by its name."""
+        names = [shard.name for shard in self._info.shards_of(data.split)]
+        shuffled = np.random.default_rng(0).permutation(len(names)).tolist()
+        chosen = sorted(shuffled, key=lambda shard: names[shard] not in new)[:most]
+        edges = np.searchsorted(data.places["shard"], np.arange(len(names) + 1))
+        return {names[shard]: np.arange(edges[shard], edges[shard + 1]) for shard in chosen}
+
+    def _load(self, data: Dataset, budget: int) -> None:
+        # Lists of arrays, since tensors would need more shared memory than many containers have.
+        loader = Loader(data, max_tokens=budget, rank=0, world_size=1, num_workers=2, collate=list)
+        start, keys = time.perf_counter(), list[str]()
+        for samples, batch in self._on_device(loader):
+            self._first_batch = self._first_batch or round(time.perf_counter() - start, 3)
+            self._train(samples, batch)
             lengths = [sample["length"] for sample in samples]
-            seen, self._real, self._padded = (
-                seen + len(samples),
-                self._real + sum(lengths),
-                self._padded + max(lengths) * len(lengths),
-            )
-        self._loaded += seen
-        if seen != len(subset):
-            raise DamagedError(f"The Loader gave {seen} samples of {len(subset)}.")
+            self._real += sum(lengths)
+            self._padded += max(lengths) * len(lengths)
+            keys += batch["keys"]
+        self._seconds += time.perf_counter() - start
+        self._loaded += len(keys)
+        if not len(keys) == len(set(keys)) == len(data):
+            raise DamagedError(f"The Loader gave {len(keys)} samples, {len(set(keys))} distinct, of {len(data)}.")
 
     def figures(self) -> dict[str, Any]:
-        return {
+        figures = {
             "samples": len(self._keys),
             "batches": self._batches,
             "samples_per_second": round(self._loaded / self._seconds, 1) if self._seconds else None,
             "seconds_to_first_batch": self._first_batch,
             "padding": round(1 - self._real / self._padded, 4) if self._padded else None,
-            **(
-                {"peak_memory_bytes": torch.cuda.max_memory_allocated(self._device)}
-                if self._device.type == "cuda"
-                else {}
-            ),
         }
+        if self._device.type == "cuda":
+            figures["peak_memory_bytes"] = torch.cuda.max_memory_allocated(self._device)
+        return figures
 
-    def _timed(self, loader: Loader) -> Iterator[list[Sample]]:
-        start = time.perf_counter()
-        for samples in loader:
-            self._first_batch = self._first_batch or round(time.perf_counter() - start, 3)
-            yield samples
-        self._seconds += time.perf_counter() - start
+    def _on_device(self, batches: Iterable[list[Sample]]) -> Iterator[tuple[list[Sample], Batch]]:
+        """Checked, collated and copied as the Loader does it."""
+        for samples, batch in prefetch(map(self._collated, batches), self._device):
+            check_batch(batch, self._device)
+            self._keys.update(batch["keys"])
+            self._batches += 1
+            yield samples, batch
 
-    def _on_device(self, samples: list[Sample]) -> dict[str, Any]:
+    def _collated(self, samples: list[Sample]) -> tuple[list[Sample], Batch]:
         for sample in samples:
             check_sample(sample, self._info, self._recipe)
-        batch = to_device(collate(samples), self._device)
-        check_batch(batch, self._device)
-        self._keys.update(batch["keys"])
-        self._batches += 1
-        return batch
+        return samples, collate(samples)
 
-    def _train(self, samples: list[Sample]) -> None:
-        batch = self._on_device(samples)
+    def _train(self, samples: list[Sample], batch: Batch) -> None:
         loss = self._model(batch, self._pack(samples) if self._recipe.length.model == "voxcpm" else None)
         self._model.zero_grad()
         loss.backward()
-        check_finite(
-            "the loss or a gradient", [loss, *(p.grad for p in self._model.parameters() if p.grad is not None)]
-        )
+        gradients = [weight.grad for weight in self._model.parameters() if weight.grad is not None]
+        check_finite("the loss or a gradient", [loss, *gradients])
 
     def _pack(self, samples: list[Sample]) -> dict[str, torch.Tensor]:
         rate, settings = self._info.sample_rate, self._recipe.length
         encoder = voxcpm.LogMel(rate, round(rate / settings.frames_per_second), bands=16).to(self._device)
         packer = voxcpm.Packer(encoder, settings.patch_size or 1, sys.maxsize, device=self._device)
+        # The packer keeps a counter for each id up to the highest.
         packed = packer(voxcpm.collate([sample | {"dataset_id": 0} for sample in samples]))
         lengths = (packed["text_mask"] + packed["audio_mask"]).sum(1)
         for sample, length in zip(samples, [] if lengths.is_meta else lengths.tolist(), strict=False):

@@ -1,14 +1,16 @@
-"""The smoke test's first pass: the shards through stock webdataset and a torch DataLoader, as a trainer would read them."""
+"""The smoke test's first pass: stock webdataset and a torch DataLoader, as a trainer would read the shards."""
 
 import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import soundfile
 import torch
 import webdataset
 
+from shardwright.dataset.info import Info
 from shardwright.dataset.store import Version
 from shardwright.errors import DamagedError
 from shardwright.loading.decode import Sample, decode
@@ -69,17 +71,22 @@ class _Shards(torch.utils.data.IterableDataset[list[Sample]]):
         )
         lengths = []
         for raw in islice(shard, len(stretch.lengths)):
-            if {name for name in raw if not name.startswith("__")} != set(info.members.values()):
-                raise DamagedError(
-                    f"webdataset finds other members than info.json names in {raw['__key__']} of {stretch.shard}."
-                )
-            if (
-                info.kind == "audio"
-                and soundfile.info(io.BytesIO(raw[info.members["audio"]])).samplerate != info.sample_rate
-            ):
-                raise DamagedError(f"The sample {raw['__key__']} of {stretch.shard} is not at {info.sample_rate} Hz.")
-            sample = decode(raw["__key__"], raw, info.members)
+            sample = _decoded(raw, info, f"The sample {raw['__key__']} of {stretch.shard}")
             lengths.append(sample["length"])
             yield sample
         if lengths != list(stretch.lengths):
             raise DamagedError(f"The samples that webdataset reads from {stretch.shard} are not those in the ledger.")
+
+
+def _decoded(raw: Sample, info: Info, which: str) -> Sample:
+    if {name for name in raw if not name.startswith("__")} != set(info.members.values()):
+        raise DamagedError(f"{which} has other members in webdataset than info.json names.")
+    try:
+        sample = decode(raw["__key__"], raw, info.members)
+        if info.kind == "audio":
+            audio, rate = soundfile.read(io.BytesIO(raw[info.members["audio"]]), dtype="float32")
+            if rate != info.sample_rate or not np.array_equal(audio, sample["audio"]):
+                raise ValueError(f"soundfile does not read it as the Loader does, at {info.sample_rate} Hz")
+    except (soundfile.SoundFileError, OSError, ValueError) as error:
+        raise DamagedError(f"{which} cannot be decoded: {error}") from None
+    return sample
