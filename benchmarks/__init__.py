@@ -1,0 +1,1 @@
+"""shardwright beside its peers. See README.md."""

@@ -1,0 +1,199 @@
+"""Each workload's trials, in the order in which they alternate."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import s3fs
+
+from benchmarks import outputs, servers
+from benchmarks.checks import check
+from benchmarks.corpus import BLIPS, DISTINCT, PHOTOS, SPEECH, STUDIO, THUMBNAILS, Corpus, Media
+from benchmarks.environments import CORES
+from benchmarks.measure import measure
+from benchmarks.trials import (
+    OURS,
+    Command,
+    Trial,
+    build_command,
+    built,
+    emptied,
+    local_build,
+    output_of,
+    peer_command,
+    read_output,
+)
+
+TINY = 20
+LOSSLESS, REFRESH, UNCHANGED, PREFECT = (f"{OURS}-{name}" for name in ("png", "refresh", "unchanged", "prefect"))
+Trials = AbstractContextManager[list[Trial]]
+
+
+class Workload(NamedTuple):
+    media: Media
+    rows: int
+    """Of the large corpus, at scale 1."""
+    trials: Callable[[Corpus], Trials]
+
+    def corpus(self, work: Path, scale: float) -> Corpus:
+        return Corpus(work, self.media, max(round(self.rows * scale), 2 * TINY) if self.rows > TINY else TINY)
+
+
+def _both_sizes(trial: Callable[[str, Corpus], Trial], tools: Sequence[str], large: Corpus) -> list[Trial]:
+    return [trial(tool, corpus) for corpus in (replace(large, rows=TINY), large) for tool in (OURS, *tools)]
+
+
+def _audio(peers: Sequence[str], large: Corpus) -> Trials:
+    return nullcontext(_both_sizes(local_build, peers, large))
+
+
+def _images(large: Corpus) -> Trials:
+    # Stored as PNG, the resize can be judged without the noise that any JPEG encoder adds.
+    distinct = replace(large, rows=min(large.rows, DISTINCT))
+    lossless = replace(
+        local_build(LOSSLESS, distinct, ("--no-prefect", "--set", "image.codec=png")),
+        check=lambda: check(outputs.of_shardwright(output_of(large.work)), distinct, decoded=DISTINCT),
+        once=True,
+    )
+    return nullcontext([*_both_sizes(local_build, ("img2dataset", "daft", "floor"), large), lossless])
+
+
+@contextmanager
+def _remote(large: Corpus) -> Iterator[list[Trial]]:
+    with servers.minio(large.work) as (direct, delayed):
+        fs = s3fs.S3FileSystem(endpoint_url=direct, use_listings_cache=False)
+        for bucket in ("corpora", "output"):
+            fs.makedirs(bucket, exist_ok=True)
+        yield _both_sizes(partial(_remote_build, fs, delayed), ("lhotse",), large)
+        _clear(fs)
+
+
+def _remote_build(fs: s3fs.S3FileSystem, endpoint: str, tool: str, corpus: Corpus) -> Trial:
+    folder, destination = f"s3://corpora/{corpus.name}", "s3://output/dataset"
+    source = f"{folder}/manifest.jsonl"
+
+    def prepare() -> Command:
+        if not fs.exists(source):
+            manifest, paths = corpus.manifest(), [corpus.row(number)["path"] for number in range(corpus.rows)]
+            fs.put([str(manifest.parent / path) for path in paths], [f"{folder}/{p}" for p in paths], batch_size=16)
+            fs.put_file(str(manifest), source)
+        _warm(corpus.work / "minio" / "data" / "corpora" / corpus.name)
+        _clear(fs)
+        if tool == OURS:
+            return build_command(corpus, source, destination, "--no-prefect")
+        return peer_command(corpus.work, tool, source, destination)
+
+    def download_and_check() -> dict[str, float]:
+        copy = emptied(output_of(corpus.work))
+        fs.get(f"{destination}/", str(copy), recursive=True, batch_size=4)
+        return check(read_output(tool, copy), corpus)
+
+    summary = built(corpus) if tool == OURS else {}
+    return Trial(tool, corpus.rows, prepare, download_and_check, summary, {"AWS_ENDPOINT_URL": endpoint})
+
+
+def _clear(fs: s3fs.S3FileSystem) -> None:
+    if keys := fs.find("output"):
+        fs.rm(keys)
+
+
+def _warm(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file():
+            path.read_bytes()
+
+
+def _loading(large: Corpus) -> Trials:
+    return nullcontext(_both_sizes(_epoch, ("webdataset",), large))
+
+
+def _epoch(tool: str, corpus: Corpus) -> Trial:
+    dataset, output = corpus.work / "datasets" / f"{corpus.name}-{CORES}", output_of(corpus.work)
+
+    def prepare() -> Command:
+        # webdataset hands whole shards to its workers, so with few or uneven ones a worker would be idle.
+        shards = CORES * -(-corpus.rows // (CORES * 500))
+        setting = f"shards.max_samples={-(-corpus.rows // shards)}"
+        _build_unless_there(corpus, corpus.manifest(), dataset, "--set", setting)
+        _warm(dataset / "shards")
+        return peer_command(corpus.work, f"load_{tool}", dataset, emptied(output))
+
+    return Trial(tool, corpus.rows, prepare, lambda: check(outputs.of_epoch(output), corpus))
+
+
+def _build_unless_there(corpus: Corpus, source: Path, dataset: Path, *options: str) -> None:
+    info = dataset / "versions" / "latest" / "info.json"
+    if not info.exists() or json.loads(info.read_text())["kept"] != corpus.rows:
+        command = build_command(corpus, source, emptied(dataset), "--no-prefect", *options)
+        measure(command, {}, corpus.work / "logs" / "untimed.out")
+
+
+def _fixed(corpus: Corpus) -> Trials:
+    return nullcontext([local_build(OURS, corpus)])
+
+
+def _refresh(corpus: Corpus) -> Trials:
+    grown, dataset = replace(corpus, rows=corpus.rows + max(corpus.rows // 100, 1)), output_of(corpus.work)
+    source = corpus.work / "scratch" / corpus.name / "manifest.jsonl"
+
+    def build() -> Command:
+        corpus.write(source)
+        corpus.warm()
+        return build_command(corpus, source, emptied(dataset), "--no-prefect")
+
+    def refresh() -> Command:
+        corpus.write(source)
+        _build_unless_there(corpus, source, dataset)
+        grown.write(source)
+        return build_command(grown, source, dataset, "--no-prefect")
+
+    summary = built(grown) | {"version": 2, "fetched": grown.rows - corpus.rows}
+    first = replace(local_build(OURS, corpus), prepare=build)
+    second = replace(local_build(REFRESH, grown), prepare=refresh, summary=summary, follows_build=True)
+    return nullcontext([first, second])
+
+
+@contextmanager
+def _prefect(corpus: Corpus) -> Iterator[list[Trial]]:
+    with servers.prefect(corpus.work) as variables:
+        yield [local_build(OURS, corpus), replace(local_build(PREFECT, corpus, ()), variables=variables)]
+
+
+def _million(large: Corpus) -> Trials:
+    # Kept, so that the refresh can be timed again without the build.
+    dataset = large.work / "datasets" / large.name
+
+    def build() -> Command:
+        return build_command(large, large.manifest(), emptied(dataset), "--no-prefect")
+
+    def refresh() -> Command:
+        _build_unless_there(large, large.manifest(), dataset)
+        return build_command(large, large.manifest(), dataset, "--no-prefect")
+
+    whole = Trial(OURS, large.rows, build, lambda: check(outputs.of_shardwright(dataset), large), built(large))
+    nothing = {"published": False, "kept": large.rows, "fetched": 0}
+    trials = [
+        local_build(OURS, replace(large, rows=large.rows // 10)),
+        whole,
+        replace(whole, tool=UNCHANGED, prepare=refresh, check=dict, summary=nothing, follows_build=True),
+    ]
+    return nullcontext([replace(trial, once=True) for trial in trials])
+
+
+# On 2 cores, the sizes of w1 to w4 take the first peer a little over 60 s.
+WORKLOADS = {
+    "w1": Workload(SPEECH, 20_000, partial(_audio, ("lhotse", "script", "floor"))),
+    "w2": Workload(STUDIO, 8_000, partial(_audio, ("lhotse", "daft", "floor"))),
+    "w3": Workload(PHOTOS, 5_000, _images),
+    "w4": Workload(SPEECH, 10_000, _remote),
+    "w5-audio": Workload(SPEECH, 10_000, _loading),
+    "w5-images": Workload(THUMBNAILS, 20_000, _loading),
+    "fixed": Workload(SPEECH, TINY, _fixed),
+    "refresh": Workload(SPEECH, 20_000, _refresh),
+    "prefect": Workload(SPEECH, 20_000, _prefect),
+    "million": Workload(BLIPS, 1_000_000, _million),
+}
