@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from benchmarks.results import Series
 from benchmarks.targets import TARGETS, Measured
 from benchmarks.trials import OURS
+from benchmarks.workloads import RESIZE
 
 _SPECIALISTS = {"w1": "lhotse", "w2": "lhotse", "w3": "img2dataset", "w4": "lhotse"}
 _LEAST_SECONDS = 60
@@ -12,6 +13,7 @@ _LEAST_SECONDS = 60
 
 def report(measured: Measured, scale: float) -> str:
     runs = [(workload, tool, series) for workload, tools in measured.items() for tool, series in tools.items()]
+    runs = [run for run in runs if run[1] != RESIZE]  # a check, whose time means nothing
     timing = ("work", "tool", "rows", "runs", "small, s", "large, s (range)", "samples/s", "ours / this", "peak MB")
     memory = ("work", "tool", "coordinator, MB", "largest worker, MB", "smoke test, MB")
     builds = [run for run in runs if run[1].startswith(OURS) and not run[0].startswith("w5")]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.results import Series
 from benchmarks.trials import OURS
-from benchmarks.workloads import LOSSLESS, PREFECT, REFRESH, UNCHANGED
+from benchmarks.workloads import PREFECT, REFRESH, RESIZE, UNCHANGED
 
 Measured = Mapping[str, Mapping[str, Series]]
 """By workload and tool."""
@@ -38,7 +38,7 @@ def _faster(work: str, workload: str, peer: str, name: str, least: float) -> Tar
 
 
 def _quality(measured: Measured) -> Verdict:
-    mean, least = (measured["w3"][LOSSLESS].median(name) for name in ("mean_db", "least_db"))
+    mean, least = (measured["w3"][RESIZE].median(name) for name in ("mean_db", "least_db"))
     return Verdict(f"{mean:.1f} dB before encoding (the worst image: {least:.1f})", mean >= 44)
 
 

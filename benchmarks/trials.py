@@ -84,7 +84,7 @@ def read_output(tool: str, output: Path) -> Iterator[Sample]:
 
 
 def local_build(tool: str, corpus: Corpus, options: Sequence[str] = ("--no-prefect",)) -> Trial:
-    """From the corpus into an empty folder. The `options` are shardwright's."""
+    """From the corpus into an empty folder. The `options` are for shardwright."""
     output, is_ours = output_of(corpus.work), tool.startswith(OURS)
 
     def prepare() -> Command:

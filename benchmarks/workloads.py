@@ -29,7 +29,7 @@ from benchmarks.trials import (
 )
 
 TINY = 20
-LOSSLESS, REFRESH, UNCHANGED, PREFECT = (f"{OURS}-{name}" for name in ("png", "refresh", "unchanged", "prefect"))
+RESIZE, REFRESH, UNCHANGED, PREFECT = (f"{OURS}-{name}" for name in ("resize", "refresh", "unchanged", "prefect"))
 Trials = AbstractContextManager[list[Trial]]
 
 
@@ -44,7 +44,12 @@ class Workload(NamedTuple):
 
 
 def _both_sizes(trial: Callable[[str, Corpus], Trial], tools: Sequence[str], large: Corpus) -> list[Trial]:
-    return [trial(tool, corpus) for corpus in (replace(large, rows=TINY), large) for tool in (OURS, *tools)]
+    # The floor has next to no fixed cost, so a third of the rows gives its slope.
+    tiny, third = (replace(large, rows=rows) for rows in (TINY, max(large.rows // 3, 2 * TINY)))
+    everyone = (OURS, *tools)
+    return [trial(tool, tiny) for tool in everyone] + [
+        trial(tool, third if tool == "floor" else large) for tool in everyone
+    ]
 
 
 def _audio(peers: Sequence[str], large: Corpus) -> Trials:
@@ -52,14 +57,15 @@ def _audio(peers: Sequence[str], large: Corpus) -> Trials:
 
 
 def _images(large: Corpus) -> Trials:
-    # Stored as PNG, the resize can be judged without the noise that any JPEG encoder adds.
-    distinct = replace(large, rows=min(large.rows, DISTINCT))
-    lossless = replace(
-        local_build(LOSSLESS, distinct, ("--no-prefect", "--set", "image.codec=png")),
-        check=lambda: check(outputs.of_shardwright(output_of(large.work)), distinct, decoded=DISTINCT),
+    distinct, output = replace(large, rows=min(large.rows, DISTINCT)), output_of(large.work)
+    quality = Trial(
+        RESIZE,
+        distinct.rows,
+        lambda: peer_command(large.work, "resize", distinct.manifest(), emptied(output)),
+        lambda: check(outputs.of_tars(output), distinct, decoded=DISTINCT),
         once=True,
     )
-    return nullcontext([*_both_sizes(local_build, ("img2dataset", "daft", "floor"), large), lossless])
+    return nullcontext([*_both_sizes(local_build, ("img2dataset", "daft", "floor"), large), quality])
 
 
 @contextmanager
@@ -186,14 +192,14 @@ def _million(large: Corpus) -> Trials:
 
 # On 2 cores, the sizes of w1 to w4 take the first peer a little over 60 s.
 WORKLOADS = {
-    "w1": Workload(SPEECH, 20_000, partial(_audio, ("lhotse", "script", "floor"))),
-    "w2": Workload(STUDIO, 8_000, partial(_audio, ("lhotse", "daft", "floor"))),
-    "w3": Workload(PHOTOS, 5_000, _images),
+    "w1": Workload(SPEECH, 21_000, partial(_audio, ("lhotse", "script", "floor"))),
+    "w2": Workload(STUDIO, 10_200, partial(_audio, ("lhotse", "daft", "floor"))),
+    "w3": Workload(PHOTOS, 5_400, _images),
     "w4": Workload(SPEECH, 10_000, _remote),
-    "w5-audio": Workload(SPEECH, 10_000, _loading),
-    "w5-images": Workload(THUMBNAILS, 20_000, _loading),
+    "w5-audio": Workload(SPEECH, 8_000, _loading),
+    "w5-images": Workload(THUMBNAILS, 15_000, _loading),
     "fixed": Workload(SPEECH, TINY, _fixed),
-    "refresh": Workload(SPEECH, 20_000, _refresh),
-    "prefect": Workload(SPEECH, 20_000, _prefect),
+    "refresh": Workload(SPEECH, 10_000, _refresh),
+    "prefect": Workload(SPEECH, 10_000, _prefect),
     "million": Workload(BLIPS, 1_000_000, _million),
 }

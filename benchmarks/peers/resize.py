@@ -1,0 +1,34 @@
+"""shardwright's resize with the settings that are timed, saved without loss so that JPEG's noise does not hide it.
+
+A build with image.codec=png would not do: for a lossless codec it decodes more of each photo, and scores higher.
+"""
+
+import io
+import json
+from pathlib import Path
+from unittest import mock
+
+import webdataset
+from PIL import Image
+
+from benchmarks.peers.job import QUALITY, SIDE, read_job
+from shardwright.recipe import Recipe
+from shardwright.samples import image
+
+
+def as_png(picture: Image.Image, *settings: object) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG", compress_level=0)
+    return file.getvalue()
+
+
+if __name__ == "__main__":
+    job = read_job()
+    recipe = Recipe.model_validate(
+        {"sources": ["unused"], "destination": "unused", "kind": "image", "image": {"size": SIDE, "quality": QUALITY}}
+    )
+    with mock.patch.object(image, "_encode", as_png), webdataset.TarWriter(f"{job.output}/resized.tar") as shard:
+        for row in job.rows:
+            resized = image.make_image(Path(row["path"]).read_bytes(), None, recipe).members["image"]
+            described = json.dumps({"id": row["id"]}).encode()
+            shard.write({"__key__": row["id"], "png": resized, "txt": row["text"], "json": described})
