@@ -8,6 +8,7 @@ BIN := .venv/bin
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[test]'
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --no-deps voxcpm
+	$(BIN)/python -m compileall -qq -j0 .venv/lib || true  # on all cores; some packages ship files that don't compile
 	touch $@
 
 demo: .venv/installed

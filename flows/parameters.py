@@ -48,7 +48,10 @@ def hiding_credentials(flow: F) -> F:
             return "***"
         return "***" if isinstance(value, str) and holds_credential(value) else value
 
-    flow.serialize_parameters = lambda parameters: serialize({name: hide(value) for name, value in parameters.items()})  # type: ignore[method-assign]
+    def serialize_hidden(parameters: dict[str, Any]) -> dict[str, Any]:
+        return serialize({name: hide(value) for name, value in parameters.items()})
+
+    flow.serialize_parameters = serialize_hidden  # type: ignore[method-assign]
     return flow
 
 

@@ -70,6 +70,8 @@ class Info(BaseModel):
     class_ids: dict[str, int]
     """Ids by label, as the sources spell it."""
     tokenizer: TokenizerInfo | None
+    code: dict[str, str] = {}
+    """Fingerprints of the recipe's `encoder` and of its filter's `function`."""
     recipe: dict[str, Any]
     libraries: dict[str, str]
     validation: dict[str, Any] | None = None

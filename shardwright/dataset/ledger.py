@@ -43,6 +43,9 @@ class LedgerRow:
     source_sample_rate: int | None = None
     source_channels: int | None = None
     notes: str | None = None
+    encoder_fingerprint: str | None = None
+    num_frames: int | None = None
+    ref_num_frames: int | None = None
     # Where the sample is.
     shard: str | None = None
     offset: int | None = None
@@ -58,7 +61,7 @@ COLUMNS = tuple(LedgerRow.__slots__)
 # The columns that depend on the media alone, and so outlive a change of text or tokenizer.
 MEASURES = (
     "media_hash", "num_samples", "ref_num_samples", "width", "height", "source_width", "source_height",
-    "source_sample_rate", "source_channels", "notes",
+    "source_sample_rate", "source_channels", "notes", "encoder_fingerprint", "num_frames", "ref_num_frames",
 )  # fmt: skip
 
 

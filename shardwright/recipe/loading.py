@@ -88,8 +88,15 @@ def _read(url: str) -> str:
 def _parse(text: str, where: str) -> dict[str, Any]:
     try:
         settings = yaml.load(text, _TextLoader)
-        if isinstance(settings, dict) and "storage_options" in settings:  # fsspec needs real booleans and numbers
+        # Arguments for other people's code need real booleans and numbers.
+        if isinstance(settings, dict) and "storage_options" in settings:
             settings["storage_options"] = yaml.safe_load(text)["storage_options"]
+        if (
+            isinstance(settings, dict)
+            and isinstance(settings.get("encoder"), dict)
+            and "options" in settings["encoder"]
+        ):
+            settings["encoder"]["options"] = yaml.safe_load(text)["encoder"]["options"]
     except (yaml.YAMLError, ValueError) as error:
         # The parser's own message quotes the line, which may hold a credential.
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "unreadable")
@@ -115,10 +122,11 @@ def _apply(settings: dict[str, Any], override: str) -> None:
             if not text.startswith("{") or text.startswith("{{")
             else [path[0], ".".join(path[1:])]
         )
-    is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null") or is_option
+    is_typed = is_option or path[:2] == ["encoder", "options"] or (path == ["encoder"] and "options" in text)
+    is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null") or is_typed
     try:
         value = (
-            yaml.load(text, yaml.SafeLoader if is_option else _TextLoader)
+            yaml.load(text, yaml.SafeLoader if is_typed else _TextLoader)
             if is_yaml and not text.startswith("{{")
             else text
         )
@@ -139,7 +147,8 @@ def _apply(settings: dict[str, Any], override: str) -> None:
         if depth == len(path) - 1:
             holder[step] = value
         elif not isinstance(holder[step], dict | list):
-            holder[step] = [] if path[: depth + 1] == ["sources"] else {}
+            named = {"name": holder[step]} if step == "encoder" and holder[step] else {}
+            holder[step] = [] if path[: depth + 1] == ["sources"] else named
         holder = holder[step]
 
 
@@ -171,6 +180,20 @@ def _anchor_paths(settings: dict[str, Any], base: str) -> None:
         is_file = name.startswith((".", "~", "/")) or urls.is_url(name) or name.endswith((".txt", ".json"))
         if is_file or os.path.exists(urls.absolute(name, base)):
             anchor(text, "tokenizer")
+    if isinstance(settings.get("encoder"), str):
+        settings["encoder"] = {"name": settings["encoder"]}
+    for section, key in (("encoder", "name"), ("filter", "function")):
+        if isinstance(holder := settings.get(section), dict) and isinstance(holder.get(key), str):
+            holder[key] = _beside(holder[key], base)
+
+
+def _beside(name: str, base: str) -> str:
+    """Code or a model that lies in `base`, by its path. Any other name stays as it is."""
+    module, _, attribute = name.rpartition(":" if ":" in name else ".")
+    file = urls.absolute(module if module.endswith(".py") else f"{module.replace('.', '/')}.py", base)
+    if module and os.path.isfile(file):
+        return f"{file}:{attribute}"
+    return folder if name and name != "logmel" and os.path.isdir(folder := urls.absolute(name, base)) else name
 
 
 def _refuse_credentials(location: str) -> None:
@@ -201,12 +224,12 @@ def _explain(error: ErrorDetails, errors: list[ErrorDetails], where: str, text: 
 
 
 def _suggestion(location: list[str | int]) -> str:
-    model = Recipe
+    model: type[BaseModel] = Recipe
     for part in location[:-1]:
         if part in model.model_fields:
             annotation = model.model_fields[str(part)].annotation
             candidates = (annotation, *typing.get_args(annotation))
-            model = next(c for c in candidates if isinstance(c, type) and issubclass(c, BaseModel))  # type: ignore[assignment]
+            model = next(c for c in candidates if isinstance(c, type) and issubclass(c, BaseModel))
     wrong = str(location[-1]).lower()
     if close := difflib.get_close_matches(wrong, model.model_fields, n=1):
         return f'Did you mean "{close[0]}"?'

@@ -166,6 +166,8 @@ class Filter(Section):
     """Clips with more text than this are `too_fast`."""
     columns: dict[str, ColumnFilter] = {}
     """Conditions on a manifest's columns, judged before any fetch; rows that fail are `excluded`."""
+    function: str | None = None
+    """Your own, as `module:name` or `file.py:name`: it takes a sample, and returns a reason or None."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -173,6 +175,26 @@ class Filter(Section):
             if getattr(self, high) is not None and (getattr(self, low) or 0) > getattr(self, high):
                 raise ValueError(f"{low} is above {high}, so no row could pass")
         return self
+
+
+class Encoder(Section):
+    name: str = Field(min_length=1)
+    """`logmel`, a Hugging Face model's name or folder, or your own class as `module:name` or `file.py:name`."""
+    options: dict[str, Any] = {}
+    """Keyword arguments for making it. They are recorded, so they must hold no credential."""
+    revision: str | None = None
+    """A Hugging Face branch or commit. For your own class, change it to have everything encoded again."""
+    dtype: Literal["float32", "float16"] = "float32"
+    """How features are stored. Codes are always int32."""
+    batch_size: Count = 16
+    """The most samples in one call."""
+    device: Device = "auto"
+    """Where it runs. `auto` takes CUDA if there is one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
 
 
 class Splits(Section):
@@ -263,6 +285,8 @@ class Recipe(Section):
     classes: str | tuple[str, ...] | None = None
     """The class names in the order of their ids: a list, or a file with one a line."""
     text: Text = Text()
+    encoder: Encoder | None = None
+    """Stores features or codes beside the media. A name alone will do."""
     length: Length = Length()
     filter: Filter = Filter()
     splits: Splits = Splits()

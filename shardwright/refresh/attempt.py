@@ -10,6 +10,7 @@ import webencodings
 from shardwright.dataset.info import Info, Shard
 from shardwright.dataset.ledger import to_table
 from shardwright.dataset.store import Store, Version
+from shardwright.encoders.identity import identify_encoder
 from shardwright.errors import UsageError
 from shardwright.progress import advance, count, log
 from shardwright.recipe import Recipe
@@ -21,6 +22,7 @@ from shardwright.refresh.engines import Engine, LocalEngine
 from shardwright.refresh.estimates import estimate
 from shardwright.refresh.known import SCHEMA, Known, Rank
 from shardwright.refresh.listing import list_rows
+from shardwright.refresh.own_filter import BY_FUNCTION
 from shardwright.refresh.rows import fingerprint, identify
 from shardwright.refresh.unit import capacity, make_samples
 from shardwright.refresh.work import Job, Work
@@ -71,8 +73,9 @@ class Attempt:
         self.parent = self.store.version(entry=self.entry) if self.entry.version else None
         before = self.parent.info if self.parent else None
         tokenizer = load_tokenizer(run.recipe.text, storage, before.tokenizer if before else None)
+        encoder = identify_encoder(run.recipe)
         self.listing = list_rows(db, storage, run.recipe, before.kind if before else None)
-        self.blueprint = Blueprint.draw(run.recipe, self.listing.kind, self.listing.has, tokenizer)
+        self.blueprint = Blueprint.draw(run.recipe, self.listing.kind, self.listing.has, tokenizer, encoder)
         self.job = Job(self.blueprint, self.store, self.store.log.condemned(self.entry))
         self.known = Known(db, self.store, self.parent, self.job.condemned, self.scratch)
         self.warnings += [*self.listing.warnings, *self.known.warnings, *identify(db, self.blueprint)]
@@ -80,6 +83,7 @@ class Attempt:
         self.classes = assign_ids(
             (label for (label,) in labels), self._class_list(), before.class_ids if before else {}
         )
+        self.warnings += self.classes.warnings
         for follows, what in (
             (self.classes.follows_list, "classes"),
             (not isinstance(tokenizer, Dictionary) or tokenizer.follows_file, "dictionary"),
@@ -150,7 +154,7 @@ class Attempt:
         for row, fetched, _ in made:
             # One that would be kept is fetched again for its shard, and counted then.
             self.run.fetched += fetched and row.status != "kept"
-            if row.status == "kept":
+            if row.status == "kept" or row.detail == BY_FUNCTION:
                 row.reject("too_long", "")  # a reason that is judged again from the measures
         self.known.add([item.row for item in made], Rank.RECEIPT)
 

@@ -10,6 +10,7 @@ from shardwright.errors import BadRowError
 from shardwright.refresh.database import Database
 from shardwright.refresh.fetch import decode_text
 from shardwright.refresh.known import Rank
+from shardwright.refresh.own_filter import BY_FUNCTION
 from shardwright.samples import filters
 from shardwright.samples.blueprint import Blueprint, text_hash
 from shardwright.samples.length import Extent, measure
@@ -34,7 +35,8 @@ SELECT r.n, k.* EXCLUDE (id, key, source, path, speaker, label, dataset_id, file
     k.labels_fingerprint = r.labels_fingerprint AS same_labels
 FROM rows r JOIN known k USING (key)
 WHERE r.reason IS NULL AND r.file_reason IS NULL AND (k.rank = {Rank.THIS_RUN:d} OR (
-    k.media_fingerprint = r.media_fingerprint || CASE k.reason WHEN 'too_large' THEN $limit_settings ELSE '' END
+    k.media_fingerprint = r.media_fingerprint
+        || CASE WHEN k.reason = 'too_large' AND k.media_hash IS NULL THEN $limit_settings ELSE '' END
     AND coalesce(k.source_width * k.source_height <= $pixels, true) AND coalesce(k.num_samples <= $samples, true)))
 """
 _BEST = f"""QUALIFY row_number() OVER (PARTITION BY r.n
@@ -42,7 +44,8 @@ _BEST = f"""QUALIFY row_number() OVER (PARTITION BY r.n
         k.lot DESC) = 1"""
 _MEASURED = """
 SELECT m.n, m.same_labels, m.num_tokens, m.num_samples, m.ref_num_samples, m.width, m.height,
-    least(m.source_width, m.source_height), r.label, r.source,
+    least(m.source_width, m.source_height), CASE WHEN m.encoder_fingerprint = $encoder THEN m.num_frames END,
+    m.ref_num_frames, r.label, r.source,
     CASE WHEN NOT same_labels THEN l.text END, CASE WHEN NOT same_labels THEN l.text_url END
 FROM matched m JOIN rows r USING (n) JOIN listed l USING (n)
 WHERE m.media_hash NOT NULL AND ($all OR NOT same_labels)
@@ -56,8 +59,9 @@ WITH verdicts AS (
         WHEN r.file_reason NOT NULL THEN (r.file_reason, r.file_detail, 'listing')
         WHEN j.reason NOT NULL THEN (j.reason, j.detail, 'now')
         WHEN m.reason NOT NULL AND (m.rank = {Rank.THIS_RUN:d}
-            OR m.reason IN ('unreadable', 'truncated', 'empty', 'too_large')
-            OR (m.same_labels AND NOT list_contains($judged_again, m.reason))) THEN (m.reason, m.detail, 'before')
+            OR (m.media_hash IS NULL AND m.reason IN ('unreadable', 'truncated', 'empty', 'too_large'))
+            OR (m.same_labels AND (m.detail = $by_function OR NOT list_contains($judged_again, m.reason))))
+            THEN (m.reason, m.detail, 'before')
     END::STRUCT(reason TEXT, detail TEXT, judged TEXT) AS v
     FROM rows r LEFT JOIN estimated e USING (n) LEFT JOIN matched m USING (n) LEFT JOIN judged j USING (n)
 ), actions AS (
@@ -104,11 +108,12 @@ def compare(db: Database, storage: Storage, blueprint: Blueprint) -> None:
     db.create("judged", _JUDGED.empty_table())
     if blueprint.limits or recipe.dedup:
         with ThreadPoolExecutor(32) as threads:
-            for batch in db.batches(_MEASURED, all=bool(blueprint.limits)):
+            for batch in db.batches(_MEASURED, all=bool(blueprint.limits), encoder=blueprint.encoder_fingerprint):
                 files = {f[0]: threads.submit(storage.read, f[-1]) for f in batch if f[-1]}
                 verdicts = (_judge(blueprint, fields, files.get(fields[0])) for fields in batch)
                 db.insert_tuples("judged", _JUDGED, list(filter(None, verdicts)))
-    db.run(_STATE, judged_again=[*filters.REASONS, "duplicate", "crashed", "timeout", "missing"])
+    again = [*filters.REASONS, "duplicate", "crashed", "timeout", "missing"]
+    db.run(_STATE, judged_again=again, by_function=BY_FUNCTION)
     db.run("DROP TABLE matched")
     if recipe.dedup:
         db.run(_DEDUP)

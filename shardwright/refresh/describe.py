@@ -20,7 +20,7 @@ from shardwright.refresh.database import literal
 LEDGER_FILE = "0.parquet"
 _LIBRARIES = ("shardwright", "av", "numpy", "pillow", "soundfile", "soxr", "tokenizers")
 # The settings that say what a dataset holds, as against where it comes from and how it is checked.
-_SHAPING = ("audio", "image", "text", "length", "filter", "splits", "members", "dedup")
+_SHAPING = ("audio", "image", "text", "encoder", "length", "filter", "splits", "members", "dedup")
 _CHANGES = """
 SELECT count(*) FILTER (p.key IS NULL), count(*) FILTER (n.key IS NULL),
     count(*) FILTER (p.checksum <> n.checksum OR p.split <> n.split)
@@ -127,6 +127,11 @@ def describe(attempt: Attempt) -> Info:
         classes=attempt.classes.names if "label" in blueprint.members else [],
         class_ids=attempt.classes.ids,
         tokenizer=blueprint.tokenizer.info if blueprint.tokenizer else None,
+        code={
+            name: own.fingerprint
+            for name, own in (("encoder", blueprint.encoder), ("function", blueprint.function))
+            if own
+        },
         recipe=recipe.model_dump(mode="json"),
         libraries={name: version(name) for name in _LIBRARIES} | {"libsndfile": soundfile.__libsndfile_version__},
         ledger={},

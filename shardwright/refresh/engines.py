@@ -106,11 +106,12 @@ _per_thread: Any = threading.local()
 
 def _on_dask(job: Job, works: bytes) -> UnitResult:
     """Each Dask thread drives one process, so that a codec's crash costs a row and not the Dask worker."""
-    if not hasattr(_per_thread, "engine"):
+    if getattr(_per_thread, "job", None) is not job:
+        if hasattr(_per_thread, "engine"):  # it may hold an earlier run's model and code
+            _per_thread.engine.close()
+            _per_thread.scratch.cleanup()
         _per_thread.scratch = tempfile.TemporaryDirectory(prefix="shardwright-")
-        _per_thread.engine, _per_thread.job = LocalEngine(1, Path(_per_thread.scratch.name)), None
-    if _per_thread.job is not job:
+        _per_thread.engine, _per_thread.job = LocalEngine(1, Path(_per_thread.scratch.name)), job
         _per_thread.engine.start(job)
-        _per_thread.job = job
     result: UnitResult = _per_thread.engine.build(pickle.loads(works), lambda rows: None)
     return result

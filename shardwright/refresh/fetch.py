@@ -101,9 +101,12 @@ def decode_text(data: bytes, source: str, recipe: Recipe) -> str:
     """The text file beside a medium."""
     encoding = next(candidate.encoding for candidate in recipe.sources if candidate.name == source)
     try:
-        return str(webencodings.decode(data, encoding, errors="strict")[0]).replace("\r\n", "\n").strip()
+        text: str = webencodings.decode(data, encoding, errors="strict")[0]
     except UnicodeError:
-        raise BadRowError("bad_row", f"its text file is not {encoding}; set the source's encoding") from None
+        text = "\0"
+    if "\0" in text:  # which is how UTF-16 without a byte order mark reads
+        raise BadRowError("bad_row", f"its text file is not {encoding}; set the source's encoding")
+    return text.replace("\r\n", "\n").strip()
 
 
 def _spans(rows: list[LedgerRow]) -> Iterator[tuple[tuple[str, int, int], list[LedgerRow]]]:

@@ -8,6 +8,7 @@ from shardwright.dataset.log import Entry
 from shardwright.errors import BROKEN, BlockedError
 from shardwright.recipe import Recipe
 from shardwright.refresh.database import Database
+from shardwright.refresh.own_filter import BY_FUNCTION
 
 GATES = ("broken", "shrink", "hold")
 _ALWAYS_TOLERATED = 10
@@ -18,6 +19,7 @@ WITH before AS (
     SELECT p.{column} AS name, count(*) AS samples, count(*) FILTER (
         NOT list_contains($sources, p.source)
         OR ($filters_changed AND n.status = 'rejected' AND NOT list_contains($broken, n.reason))
+        OR (n.detail = $by_function AND $function_changed)
         OR ($splits_changed AND n.{column} <> p.{column})) AS excused
     FROM parent p LEFT JOIN ledger n USING (key) WHERE p.status = 'kept' GROUP BY ALL
 ), now AS (SELECT {column} AS name, count(*) AS remaining FROM ledger WHERE status = 'kept' GROUP BY ALL)
@@ -47,10 +49,12 @@ def problems(db: Database, info: Info, parent: Info | None, recipe: Recipe, allo
                 f"({recipe.gates.max_broken:.0%}). {example} Mend the source, or go on with --allow broken."
             )
     if parent is not None and "shrink" not in allow:
-        yield from _shrunk(db, info.recipe, parent.recipe, recipe)
+        yield from _shrunk(db, info, parent, recipe)
 
 
-def _shrunk(db: Database, now: dict[str, Any], before: dict[str, Any], recipe: Recipe) -> Iterator[str]:
+def _shrunk(db: Database, info: Info, parent: Info, recipe: Recipe) -> Iterator[str]:
+    now, before = info.recipe, parent.recipe
+
     def changed(keys: Collection[str], source_keys: Collection[str]) -> bool:
         old = {source["name"]: source for source in before["sources"]}
         in_sources = any(old.get(s["name"], s).get(key) != s[key] for s in now["sources"] for key in source_keys)
@@ -61,7 +65,11 @@ def _shrunk(db: Database, now: dict[str, Any], before: dict[str, Any], recipe: R
             _LOSSES.format(column=column),
             sources=[source.name for source in recipe.sources],
             broken=BROKEN,
-            filters_changed=changed(("filter", "length", "text", "dedup", "limits", "audio", "image"), ("columns",)),
+            by_function=BY_FUNCTION,
+            function_changed=info.code.get("function") != parent.code.get("function"),
+            filters_changed=changed(
+                ("filter", "length", "text", "dedup", "limits", "audio", "image", "encoder"), ("columns",)
+            ),
             splits_changed=changed(("splits",), ("split", "columns")),
         ):
             if (emptied and lost > 0) or lost > max(_ALWAYS_TOLERATED, recipe.gates.max_shrink * samples):

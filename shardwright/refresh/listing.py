@@ -59,7 +59,8 @@ def list_rows(db: Database, storage: Storage, recipe: Recipe, kind_before: str |
                 db.insert_tuples("listed", _SCHEMA, [_printable(fields) for fields in batch])
             advance(f"Listing {source.name}", listed := listed + len(batch), 0)
         if not listed:
-            raise UsageError(f"The source {source.path} holds no audio, images or rows. Check the path.")
+            remedy = " ".join(findings.warnings) or "Check the path."
+            raise UsageError(f"The source {source.path} holds no audio, images or rows. {remedy}")
         listing.warnings += findings.warnings
     wanted = {f"filter.columns.{name}": name for name in recipe.filter.columns}
     wanted |= {

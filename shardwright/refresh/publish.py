@@ -42,7 +42,7 @@ def write_manifests(attempt: Attempt) -> str | None:
         if problems := list(
             gates.problems(attempt.db, info, attempt.parent.info if attempt.parent else None, run.recipe, run.allow)
         ):
-            raise BlockedError(" ".join(problems))
+            raise BlockedError(" ".join([*problems, *attempt.listing.warnings]))  # which may name the cause
     except BlockedError as error:
         raise BlockedError(str(error), _summary(attempt, info, published=False)) from None
     ledger, info.ledger[LEDGER_FILE] = write_ledger(attempt)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shardwright.dataset.tar import checksum
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
 from shardwright.samples import filters
+from shardwright.samples.code import Code
 from shardwright.samples.length import Extent, choose_model
 from shardwright.samples.tokens import Tokenizer, normalise
 
@@ -31,6 +32,12 @@ _FIELDS = {
 }
 
 
+class EncoderIdentity(NamedTuple):
+    fingerprint: str
+    code: Code | None
+    revision: str | None
+
+
 @dataclass(frozen=True)
 class Blueprint:
     recipe: Recipe
@@ -38,9 +45,13 @@ class Blueprint:
     members: dict[str, str]
     json_fields: dict[str, str]
     tokenizer: Tokenizer | None
+    encoder: EncoderIdentity | None
+    function: Code | None
 
     @classmethod
-    def draw(cls, recipe: Recipe, kind: str, has: Collection[str], tokenizer: Tokenizer) -> "Blueprint":
+    def draw(
+        cls, recipe: Recipe, kind: str, has: Collection[str], tokenizer: Tokenizer, encoder: EncoderIdentity | None
+    ) -> "Blueprint":
         """`has` names what any row has, of text, label, ref_audio and mask."""
         length = recipe.length.model_copy(update={"model": choose_model(recipe, kind)})
         recipe = recipe.model_copy(update={"kind": kind, "length": length, "storage_options": {}})
@@ -55,11 +66,15 @@ class Blueprint:
             members |= {"text": names.text, "tokens": names.tokens}
         if "label" in has:
             members["label"] = names.label
+        if encoder:
+            members["features"] = "npz"
         members["json"] = "json"
-        if len({*members.values(), "npz"}) <= len(members):
+        if len(set(members.values())) < len(members):
             raise UsageError(f"Two members would have one name: {members}. Change `members` in the recipe.")
         extra = {"extra": "string"} if any(source.keep for source in recipe.sources) else {}
-        return cls(recipe, members, _COMMON_FIELDS | _FIELDS[kind] | extra, tokenizer if "text" in has else None)
+        function = Code.find("filter.function", recipe.filter.function) if recipe.filter.function else None
+        fields = _COMMON_FIELDS | _FIELDS[kind] | extra
+        return cls(recipe, members, fields, tokenizer if "text" in has else None, encoder, function)
 
     @property
     def kind(self) -> str:
@@ -76,9 +91,14 @@ class Blueprint:
 
     @property
     def label_settings(self) -> str:
-        """A fingerprint of the settings that shape all the other members."""
+        """A fingerprint of the settings that shape all the other members, and of the function that judges them."""
         text = self.tokenizer and [self.tokenizer.info.fingerprint, self.text_settings]
-        return _fingerprint(self.members, self.json_fields, text, self.recipe.length.model_dump())
+        code = [self.encoder_fingerprint, self.function and self.function.fingerprint]
+        return _fingerprint(self.members, self.json_fields, text, self.recipe.length.model_dump(), code)
+
+    @property
+    def encoder_fingerprint(self) -> str | None:
+        return self.encoder.fingerprint if self.encoder else None
 
     @property
     def text_settings(self) -> str:
@@ -136,9 +156,8 @@ class Blueprint:
 
 def extent_of(row: LedgerRow) -> Extent:
     side = min(row.source_width or 0, row.source_height or 0)
-    return Extent(
-        row.num_tokens or 0, row.num_samples or 0, row.ref_num_samples or 0, row.width or 0, row.height or 0, side
-    )
+    sizes = row.num_samples, row.ref_num_samples, row.width, row.height, side, row.num_frames, row.ref_num_frames
+    return Extent(row.num_tokens or 0, *[size or 0 for size in sizes])
 
 
 def _fingerprint(*settings: Any) -> str:

@@ -15,7 +15,7 @@ class Limit(NamedTuple):
     key: str
     reason: str
     kinds: tuple[str, ...]
-    value: Callable[[Extent, Recipe], float]
+    value: Callable[[Extent, Recipe], float | None]
     wording: str
 
 
@@ -30,10 +30,11 @@ def _speed(extent: Extent, recipe: Recipe) -> float:
 _LIMITS = (
     Limit("max_duration", "too_long", ("audio",), _seconds, "{:.6g} s"),
     Limit("min_duration", "too_short", ("audio",), _seconds, "{:.6g} s"),
-    Limit("max_length", "too_long", ("audio", "image"), measure, "length {}"),
-    Limit("min_length", "too_short", ("audio", "image"), measure, "length {}"),
     Limit("min_side", "too_small", ("image",), lambda extent, _: extent.source_side, "a side of {} pixels"),
     Limit("max_tokens_per_second", "too_fast", ("audio",), _speed, "{:.4g} tokens a second"),
+    # Last, since they may have to wait for an encoder.
+    Limit("max_length", "too_long", ("audio", "image"), measure, "length {}"),
+    Limit("min_length", "too_short", ("audio", "image"), measure, "length {}"),
 )
 REASONS = tuple(dict.fromkeys(limit.reason for limit in _LIMITS))
 
@@ -52,7 +53,7 @@ def judge(
     margin = _MARGIN if estimated else 0
     for limit, bound in limits:
         value, is_upper = limit.value(extent, recipe), limit.key.startswith("max")
-        if value > bound * (1 + margin) if is_upper else value < bound * (1 - margin):
+        if value is not None and (value > bound * (1 + margin) if is_upper else value < bound * (1 - margin)):
             detail = (
                 f"{limit.wording.format(value)} is {'over' if is_upper else 'under'} filter.{limit.key} ({bound:.10g})"
             )

@@ -16,25 +16,29 @@ class Extent(NamedTuple):
     width: int = 0
     height: int = 0
     source_side: int = 0
+    frames: int = 0
+    """What the recipe's encoder gave, which takes the place of a model's own count."""
+    ref_frames: int = 0
 
 
 def _voxcpm(extent: Extent, recipe: Recipe) -> int:
-    per_patch = round(recipe.audio.sample_rate / recipe.length.frames_per_second) * (recipe.length.patch_size or 1)
-    reference = -(-extent.ref_num_samples // per_patch) + 2 if extent.ref_num_samples else 0
-    return extent.tokens + -(-extent.num_samples // per_patch) + 2 + reference
+    hop = 1 if extent.frames else round(recipe.audio.sample_rate / recipe.length.frames_per_second)
+    clips = (extent.frames, extent.ref_frames) if extent.frames else (extent.num_samples, extent.ref_num_samples)
+    target, reference = (-(-size // (hop * (recipe.length.patch_size or 1))) for size in clips)
+    return extent.tokens + target + 2 + (reference + 2 if reference else 0)
 
 
 def _funasr(extent: Extent, recipe: Recipe) -> int:
-    return extent.num_samples * 100 // recipe.audio.sample_rate + extent.tokens * 6 // 5
+    return (extent.frames or extent.num_samples * 100 // recipe.audio.sample_rate) + extent.tokens * 6 // 5
 
 
 def _samples(extent: Extent, recipe: Recipe) -> int:
-    return extent.num_samples
+    return extent.frames or extent.num_samples
 
 
 def _patches(extent: Extent, recipe: Recipe) -> int:
     side = recipe.length.patch_size or 16
-    return -(-extent.height // side) * -(-extent.width // side) + extent.tokens
+    return (extent.frames or -(-extent.height // side) * -(-extent.width // side)) + extent.tokens
 
 
 # The first of each kind is its default.
@@ -50,7 +54,7 @@ def choose_model(recipe: Recipe, kind: str) -> str:
     if model not in _MODELS[kind]:
         raise UsageError(f"length.model cannot be {model} for {kind}. Choose {' or '.join(_MODELS[kind])}.")
     hop = recipe.audio.sample_rate / recipe.length.frames_per_second
-    if model == "voxcpm" and (hop < 1 or abs(hop - round(hop)) > 0.01):
+    if model == "voxcpm" and not recipe.encoder and (hop < 1 or abs(hop - round(hop)) > 0.01):
         raise UsageError(
             f"audio.sample_rate / length.frames_per_second is {hop:g}, but an encoder's hop is a whole number of "
             "samples. Set length.frames_per_second to your encoder's."
@@ -58,6 +62,8 @@ def choose_model(recipe: Recipe, kind: str) -> str:
     return model
 
 
-def measure(extent: Extent, recipe: Recipe) -> int:
-    """`recipe` has its kind and its length model settled."""
+def measure(extent: Extent, recipe: Recipe) -> int | None:
+    """`recipe` has its kind and its length model settled. With an encoder, there is no length until that has run."""
+    if recipe.encoder and not extent.frames:
+        return None
     return _MODELS[str(recipe.kind)][str(recipe.length.model)](extent, recipe)

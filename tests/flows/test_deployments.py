@@ -66,7 +66,7 @@ def test_a_build_waits_for_the_validating_deployment(tmp_path):
     shard.write_bytes(shard.read_bytes().replace(b"clip", b"clop"))
     with pytest.raises(BlockedError, match="smoke test failed"):
         refresh_dataset(recipe, overrides=["filter.max_duration=9"])
-    with pytest.raises(BlockedError, match="did not finish within 0.1 s"):
+    with pytest.raises(BlockedError, match="did not finish within"):
         refresh_dataset(recipe, overrides=["filter.max_duration=9", "validation.timeout=0.1"])
     assert version_of(tmp_path / "out").info.version == 1
 

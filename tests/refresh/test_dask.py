@@ -1,5 +1,3 @@
-import itertools
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -14,10 +12,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, prox
     raw, out, port = bucket(speech(tmp_path / "raw", 48).parent), bucket(), free_port()
     build(f"{raw}/manifest.jsonl", tmp_path / "local", shards={"max_samples": 4})
     address, loopback = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-    fetches, killed = itertools.count(), threading.Event()
-    proxy.fails = lambda method, path: (
-        method == "GET" and path.endswith(".wav") and next(fetches) > 16 and not killed.wait()
-    )
+    proxy.stall_after(17)
     with ExitStack() as stack:
         scheduler = ["dask", "scheduler", "--port", str(port), "--no-dashboard", *loopback]
         worker = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", "--no-dashboard", *loopback]
@@ -29,12 +24,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, prox
         run = stack.enter_context(ThreadPoolExecutor(1)).submit(
             build, f"{raw}/manifest.jsonl", out, dask=address, **settings
         )
-        stack.callback(killed.set)
-        wait_for(lambda: run.done() or (len(proxy.gets(".wav")) > 16 and all(client.processing().values())), "work")
+        stack.callback(proxy.released.set)
+        wait_for(lambda: run.done() or (proxy.stalled.is_set() and all(client.processing().values())), "work")
         assert not run.done()
         family = psutil.Process(workers[0].pid).children(recursive=True)
         workers[0].kill()
-        killed.set()
+        proxy.released.set()
         assert run.result()["kept"] == 48
         wait_for(lambda: not still_running(family), "the dead worker's processes to end", timeout=30)
     assert shard_bytes(out) == shard_bytes(tmp_path / "local")

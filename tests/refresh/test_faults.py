@@ -70,10 +70,7 @@ def test_a_failure_at_any_write_loses_nothing(build, monkeypatch, tmp_path):
 def test_a_stopped_run_leaves_no_process_and_resumes(build, bucket, proxy, tmp_path, how):
     raw, out, scratch = bucket(speech(tmp_path / "raw", 40).parent), tmp_path / "out", tmp_path / "scratch"
     scratch.mkdir()
-    fetches, stopped = itertools.count(), threading.Event()
-    proxy.fails = lambda method, path: (
-        method == "GET" and path.endswith(".wav") and next(fetches) > 24 and stopped.wait()
-    )
+    proxy.stall_after(24)
     command = ["shardwright", "build", f"{raw}/manifest.jsonl", out, "--no-prefect", "--set", "shards.max_samples=4"]
     with running(command, tmp_path / "log", {"AWS_ENDPOINT_URL": proxy.url, "TMPDIR": str(scratch)}) as process:
         wait_for(lambda: len(list(out.glob("receipts/*.parquet"))) >= 3, "three finished shards")
@@ -81,7 +78,6 @@ def test_a_stopped_run_leaves_no_process_and_resumes(build, bucket, proxy, tmp_p
         process.send_signal(how)
         assert process.wait(30) == (-how if how == signal.SIGKILL else 130)
         wait_for(lambda: not still_running(family), "the workers to end", timeout=30)
-    stopped.set()
     assert "Traceback" not in (tmp_path / "log").read_text()
     assert not list(scratch.glob("shardwright-*"))
     assert not (out / "commits").exists()
@@ -187,16 +183,14 @@ def test_a_full_destination_is_a_clear_error(build, monkeypatch, tmp_path):
 
 
 def test_a_worker_that_is_killed_once_costs_no_row(build, bucket, proxy, tmp_path):
-    raw, asked, killed = bucket(speech(tmp_path / "raw", 12).parent), threading.Event(), threading.Event()
-    proxy.fails = lambda method, path: (
-        method == "GET" and path.endswith("/5.wav") and (asked.set() or not killed.wait())
-    )
+    raw = bucket(speech(tmp_path / "raw", 12).parent)
+    proxy.stall_after(4)
     with ThreadPoolExecutor(1) as thread:
         options = {"s3://": {"endpoint_url": proxy.url}}
         run = thread.submit(build, f"{raw}/manifest.jsonl", tmp_path / "out", storage_options=options)
-        assert asked.wait(60)
+        assert proxy.stalled.wait(60)
         busy = [p for p in psutil.Process().children() if any(f.path.endswith(".row") for f in p.open_files())]
         for worker in busy:
             worker.kill()
-        killed.set()
+        proxy.released.set()
         assert (len(busy) > 0, run.result()["kept"]) == (True, 12)

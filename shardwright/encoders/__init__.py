@@ -1,0 +1,1 @@
+"""Features or codes, made once and stored beside the media."""

@@ -1,0 +1,109 @@
+"""In a worker: running the recipe's encoder in batches."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from shardwright.encoders.own import Own
+from shardwright.encoders.pretrained import Pretrained
+from shardwright.errors import BadRowError, ShardwrightError, UsageError
+from shardwright.loading.decode import DECODERS
+from shardwright.loading.device import choose_device
+from shardwright.samples.blueprint import Blueprint
+from shardwright.trainers.logmel import LogMel
+
+# The array in KEY.npz for each medium.
+_ARRAYS = {"audio": "features", "image": "features", "ref_audio": "ref_features"}
+
+
+class Model(Protocol):
+    def prepare(self, media: Any) -> torch.Tensor: ...
+
+    def group(self, prepared: torch.Tensor) -> object:
+        """Only inputs with the same value may share a batch."""
+
+    def __call__(self, batch: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Each result has its frames first."""
+
+
+class Encoded(NamedTuple):
+    npz: bytes
+    frames: int
+    ref_frames: int
+
+
+class Encoder:
+    def __init__(self, blueprint: Blueprint) -> None:
+        recipe, identity = blueprint.recipe, blueprint.encoder
+        assert recipe.encoder is not None
+        assert identity is not None
+        self._settings, self._members = recipe.encoder, blueprint.members
+        device = choose_device(self._settings.device)
+        # TF32 rounds to 10 bits, and so differently for each size of batch.
+        torch.backends.cudnn.allow_tf32 = False
+        make: Callable[..., Any] | None = identity.code.load() if identity.code else None
+        options = self._settings.options
+        if self._settings.name == "logmel":
+            rate = recipe.audio.sample_rate
+            hop = round(rate / recipe.length.frames_per_second)
+            make, options = LogMel, {"sample_rate": rate, "hop_length": hop, **options}
+        with self._explained("could not be made", UsageError):
+            self._model: Model = (
+                Own(make(**options), recipe, device) if make else Pretrained(recipe, identity.revision, device)
+            )
+
+    def __call__(self, samples: Sequence[Mapping[str, bytes]]) -> list[Encoded | BadRowError]:
+        """Each sample's media by role, as it is stored: so old shards give the same result as the source."""
+        arrays: list[dict[str, Any]] = [{} for _ in samples]
+        faults: dict[int, BadRowError] = {}
+        groups = defaultdict(list)
+        with self._explained("failed", ShardwrightError), torch.inference_mode():
+            for index, media in enumerate(samples):
+                try:
+                    for role in (role for role in _ARRAYS if media.get(role)):
+                        prepared = self._model.prepare(DECODERS[role](media[role]))
+                        groups[self._model.group(prepared)].append((index, _ARRAYS[role], prepared))
+                except BadRowError as error:
+                    faults[index] = error
+            for group in groups.values():
+                group.sort(key=lambda item: item[2].numel())
+                for start in range(0, len(group), self._settings.batch_size):
+                    batch = group[start : start + self._settings.batch_size]
+                    for (index, name, _), result in zip(batch, self._model([item[2] for item in batch]), strict=True):
+                        arrays[index][name] = self._stored(result)
+        return [faults.get(index) or self._packed(own) for index, own in enumerate(arrays)]
+
+    def _stored(self, result: torch.Tensor) -> Any:
+        if not result.is_floating_point():
+            return torch.atleast_1d(result).to("cpu", torch.int32).contiguous().numpy()
+        return torch.atleast_2d(result).to("cpu", getattr(torch, self._settings.dtype)).contiguous().numpy()
+
+    def _packed(self, arrays: dict[str, Any]) -> Encoded | BadRowError:
+        if not all(len(array) and np.isfinite(array).all() for array in arrays.values()):
+            return BadRowError("not_encodable", "the encoder gave no frames for it, or values that are not finite")
+        if "ref_audio" in self._members:
+            arrays = {
+                "features": arrays["features"],
+                "ref_features": arrays.get("ref_features", arrays["features"][:0]),
+            }
+        file = io.BytesIO()
+        np.savez(file, **arrays)
+        return Encoded(file.getvalue(), len(arrays["features"]), len(arrays.get("ref_features", ())))
+
+    @contextmanager
+    def _explained(self, what: str, kind: type[ShardwrightError]) -> Iterator[None]:
+        try:
+            yield
+        except ShardwrightError:
+            raise
+        except torch.OutOfMemoryError:
+            raise ShardwrightError(
+                "The GPU's memory is full. Lower --workers, encoder.batch_size or filter.max_duration."
+            ) from None
+        except Exception as error:  # the model is not ours
+            raise kind(f"The encoder {self._settings.name} {what}: {error!r}. Check it and its options.") from None

@@ -1,0 +1,38 @@
+"""In a worker process: the function that a recipe names in filter.function."""
+
+import traceback
+from collections.abc import Mapping
+
+from shardwright.dataset.ledger import LedgerRow
+from shardwright.errors import BadRowError, ShardwrightError, UsageError
+from shardwright.samples.code import Code
+
+BY_FUNCTION = "filter.function rejected it"
+_LONGEST_REASON = 64
+
+
+class OwnFilter:
+    def __init__(self, code: Code, members: Mapping[str, str]) -> None:
+        self._function, self._members = code.load(), members
+
+    def check(self, row: LedgerRow, content: Mapping[str, bytes]) -> None:
+        from shardwright.loading.decode import decode
+
+        sample = decode(row.key, content, self._members)
+        try:
+            reason = self._function(sample)
+        except Exception as error:  # a bug in it must not pass for a verdict on the data
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise ShardwrightError(
+                f"filter.function failed on {row.id} with {error!r}, at {place.filename}, line {place.lineno}. "
+                "Correct it, and run again."
+            ) from None
+        if reason is None:
+            return
+        if not isinstance(reason, str) or not 0 < len(reason.strip()) <= _LONGEST_REASON:
+            raise UsageError(
+                f"filter.function returned {reason!r:.80} for {row.id}. "
+                "Return None to keep a sample, or a reason of up "
+                f'to {_LONGEST_REASON} characters, such as "too_quiet".'
+            )
+        raise BadRowError(reason.strip(), BY_FUNCTION)

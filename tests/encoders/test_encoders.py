@@ -1,0 +1,142 @@
+"""Stored features equal the model's own output, whatever the batch, and reach the trainer."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+
+import shardwright
+from shardwright.errors import ShardwrightError
+from shardwright.trainers import voxcpm
+from tests.corpora import clip, edit_manifest, photos, reasons, speech, stored, write
+
+TOLERANCE = {"atol": 1e-3, "rtol": 1e-3}
+CODEC = """
+import os, torch
+
+class Codec:
+    def __init__(self, step, log):
+        self.step, self.log = step, log
+        print("made", file=open(log, "a"))
+
+    def __call__(self, waves):
+        print(len(waves), file=open(self.log, "a"))
+        return (waves[:, :: self.step] * 100).long()
+"""
+
+
+def features(sample, name="features"):
+    return np.load(io.BytesIO(sample.members["npz"]))[name]
+
+
+def loaded(destination):
+    """Each sample's features, by key, as they come out of the Loader."""
+    batches = shardwright.Loader(shardwright.open_dataset(str(destination)), batch_size=5)
+    return {
+        key: padded[:frames].numpy()
+        for batch in batches
+        for key, padded, frames in zip(batch["keys"], batch["features"], batch["feature_lengths"], strict=True)
+    }
+
+
+def test_the_packer_takes_stored_log_mel_in_place_of_its_encoder(build, tmp_path):
+    manifest = speech(tmp_path / "raw", 8)
+    edit_manifest(manifest, lambda rows: [rows[0] | {"ref_audio": "wav/7.wav"}, *rows[1:]])
+    build(manifest, tmp_path / "plain", length={"patch_size": 2})
+    build(manifest, tmp_path / "out", length={"patch_size": 2}, encoder="logmel")
+
+    def packed(name, encoder):
+        data = shardwright.open_dataset(str(tmp_path / name))
+        return voxcpm.Packer(encoder, patch_size=2)(voxcpm.collate([data[index] for index in range(8)]))
+
+    torch.testing.assert_close(packed("out", object()), packed("plain", voxcpm.LogMel()), **TOLERANCE)
+
+    import datasets
+
+    rows = datasets.load_dataset(str(tmp_path / "out/versions/latest"), split="train", cache_dir=str(tmp_path / "hf"))
+    by_key = {sample.key: sample for sample in stored(tmp_path / "out").values()}
+    assert all(np.array_equal(row["npz"]["features"], features(by_key[row["__key__"]])) for row in rows)
+
+
+def test_an_own_encoder_runs_in_batches_and_only_where_something_changed(build, tmp_path):
+    manifest, out, log = speech(tmp_path / "raw", 16, seconds=0.1), tmp_path / "out", tmp_path / "calls/log"
+    write(tmp_path, {"codec.py": CODEC, "calls/keep": ""})
+
+    def refresh(step, **keys):
+        log.unlink(missing_ok=True)
+        options = {"step": step, "log": str(log)}
+        summary = build(manifest, out, encoder={"name": f"{tmp_path}/codec.py:Codec", "options": options}, **keys)
+        calls = log.read_text().split() if log.exists() else []
+        log.unlink(missing_ok=True)
+        assert calls.count("made") <= 2
+        return summary["fetched"], [int(call) for call in calls if call != "made"]
+
+    assert refresh(100) == (16, [4] * 4)
+    for sample in stored(out).values():
+        assert np.array_equal(features(sample), (sample.audio[::100] * 100).astype(np.int32))
+        assert sample.json["length"] == len(sample.tokens) + 16 + 2
+    edit_manifest(manifest, lambda rows: [rows[0] | {"text": "a"}, *rows[1:]])
+    assert refresh(100) == (0, [])
+    assert refresh(50, filter={"max_length": 35}) == (0, [4] * 4)
+    assert list(stored(out)) == ["wav/0.wav"]
+    assert refresh(50, filter={"max_length": 35}) == (0, [])
+    assert build(manifest, out)["fetched"] == 15
+    assert not any("npz" in sample.members for sample in stored(out).values())
+
+
+@pytest.mark.parametrize(
+    ("encoder", "words"),
+    [
+        ("logmel", "is for audio"),
+        ("no_such_module:Class", "there is no module"),
+        ({"name": "json:JSONDecoder", "options": {"colour": 1}}, "could not be made.*colour"),
+    ],
+)
+def test_a_wrong_encoder_is_explained(build, tmp_path, encoder, words):
+    with pytest.raises(ShardwrightError, match=words):
+        build(photos(tmp_path / "raw", 3), tmp_path / "out", encoder=encoder)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_model_that_takes_a_mask_is_padded_with_no_effect(build, tmp_path, device):
+    import transformers
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "conv_dim": [8] * 7}
+    torch.manual_seed(0)
+    config = transformers.Wav2Vec2Config(feat_extract_norm="layer", do_stable_layer_norm=True, **sizes)
+    model = transformers.Wav2Vec2Model(config).eval()
+    extractor = transformers.Wav2Vec2FeatureExtractor(return_attention_mask=True)
+    for part in (model, extractor):
+        part.save_pretrained(tmp_path / "model")
+    manifest = speech(tmp_path / "raw", 12)
+    write(manifest.parent, {"wav/0.wav": clip(0.01)})
+    build(manifest, tmp_path / "out", encoder={"name": tmp_path / "model", "device": device})
+    assert reasons(tmp_path / "out") == {"wav/0.wav": "not_encodable"}
+    for sample in stored(tmp_path / "out").values():
+        with torch.no_grad():
+            alone = model(**extractor(sample.audio, sampling_rate=16000, return_tensors="pt")).last_hidden_state[0]
+        np.testing.assert_allclose(features(sample), alone, **TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("corpus", "name"), [("librispeech", "facebook/wav2vec2-base-960h"), ("flowers", "facebook/dinov2-small")]
+)
+def test_real_corpora_with_real_models(build, hub, samples, tmp_path, corpus, name):
+    import transformers
+
+    summary = build(samples / corpus, tmp_path / "out", encoder=hub(name))
+    model, batches = transformers.AutoModel.from_pretrained(name).eval(), loaded(tmp_path / "out")
+    is_audio = summary["kind"] == "audio"
+    processor = (transformers.AutoFeatureExtractor if is_audio else transformers.AutoImageProcessor).from_pretrained(
+        name
+    )
+    assert len(batches) == summary["kept"] == summary["rows"]
+    for position, sample in enumerate(sorted(stored(tmp_path / "out").values(), key=lambda one: one.json["length"])):
+        assert np.array_equal(batches[sample.key], features(sample))
+        assert sample.json["length"] == len(features(sample)) + (len(sample.tokens) + 2 if is_audio else 0)
+        if position % (summary["kept"] // 4) == 0:
+            given = {"raw_speech": sample.audio, "sampling_rate": 16000} if is_audio else {"images": sample.image}
+            with torch.no_grad():
+                direct = model(**processor(**given, return_tensors="pt")).last_hidden_state[0]
+            np.testing.assert_allclose(features(sample), direct, **TOLERANCE)

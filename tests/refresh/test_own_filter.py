@@ -1,0 +1,70 @@
+"""filter.function, and through it rows that crash or hang a worker."""
+
+import pytest
+
+import shardwright
+from shardwright.errors import ShardwrightError
+from tests.corpora import reasons, rejected, shard_bytes, speech, stored, write
+
+
+@pytest.fixture
+def filtered(build, tmp_path):
+    """`filtered(body)` builds 33 clips with a function that has this body."""
+    manifest = speech(tmp_path / "raw", 33)
+
+    def run(body, **keys):
+        write(tmp_path, {"rules.py": f"import ctypes, os, time\n\ndef judge(sample):\n    {body}\n"})
+        keys["filter"] = {"function": f"{tmp_path}/rules.py:judge", **keys.get("filter", {})}
+        return build(manifest, tmp_path / "out", **keys)
+
+    return run
+
+
+def test_rejections_stand_in_the_ledger_and_an_edit_refreshes_what_it_bears_on(filtered, tmp_path):
+    brief = "return 'too_brief' if len(sample['audio']) < {} else None"
+    assert filtered(brief.format(1000))["rejected"] == {"too_brief": 3}
+    assert reasons(tmp_path / "out") == {f"wav/{n}.wav": "too_brief" for n in (0, 11, 22)}
+    again = filtered(brief.format(1000))
+    assert (again["published"], again["fetched"]) == (False, 0)
+    stricter = filtered(brief.format(3000))
+    assert (stricter["rejected"], stricter["fetched"]) == ({"too_brief": 15}, 3)
+    assert filtered("return None")["fetched"] == 15
+    assert len(stored(tmp_path / "out")) == 33
+
+
+def test_a_reason_that_is_also_one_of_ours_is_still_the_functions(filtered):
+    assert filtered("return {'wav/1.wav': 'empty', 'wav/2.wav': 'too_long'}.get(sample['id'])")["kept"] == 31
+    assert filtered("return {'wav/1.wav': 'empty', 'wav/2.wav': 'too_long'}.get(sample['id'])")["fetched"] == 0
+    assert filtered("pass")["kept"] == 33
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [("return 1 / 0", r"ZeroDivisionError.*rules\.py, line 4"), ("return True", "Return None"), ("(", "cannot import")],
+)
+def test_a_faulty_function_stops_the_run(filtered, tmp_path, body, words):
+    with pytest.raises(ShardwrightError, match=words):
+        filtered(body)
+    assert not (tmp_path / "out/commits").exists()
+
+
+@pytest.mark.usefixtures("warm_processes")
+def test_a_module_beside_the_recipe_is_found(tmp_path):
+    speech(tmp_path / "raw", 4)
+    recipe = "destination: out\nsources: [raw/manifest.jsonl]\nfilter: {function: rules.judge}"
+    write(tmp_path, {"recipe.yaml": recipe, "rules.py": "judge = lambda sample: {'s1': 'left'}.get(sample['speaker'])"})
+    assert shardwright.build(tmp_path / "recipe.yaml", workers=2)["rejected"] == {"left": 1}
+    with pytest.raises(ShardwrightError, match="there is no module rulez"):
+        shardwright.build(tmp_path / "recipe.yaml", overrides=["filter.function=rulez:judge"], workers=2)
+
+
+def test_a_row_that_crashes_or_hangs_a_worker_costs_only_itself(filtered, build, tmp_path):
+    faults = "{'wav/3.wav': lambda: ctypes.string_at(0), 'wav/20.wav': lambda: time.sleep(99)}"
+    body = f"os.path.exists('{tmp_path}/mended') or {faults}.get(sample['id'], int)()"
+    summary = filtered(body, limits={"decode_time": 1})
+    assert (summary["kept"], reasons(tmp_path / "out")) == (31, {"wav/3.wav": "crashed", "wav/20.wav": "timeout"})
+    assert "Segmentation fault" in rejected(tmp_path / "out")["wav/3.wav"]["detail"]
+    (tmp_path / "mended").touch()
+    assert filtered(body, limits={"decode_time": 1})["fetched"] == 2
+    build(tmp_path / "raw/manifest.jsonl", tmp_path / "calm")
+    assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "calm")
