@@ -14,7 +14,10 @@ T = TypeVar("T")
 def choose_device(name: str | torch.device) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise UsageError(f'There is no device "{name}". Use auto, cpu, cuda or another of torch\'s names.') from None
     if device.type == "cuda" and not torch.cuda.is_available():
         cause = "torch finds no GPU" if torch.version.cuda else f"torch {torch.__version__} is built without CUDA"
         raise UsageError(

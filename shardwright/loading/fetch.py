@@ -1,7 +1,7 @@
 """Reading ahead from object storage: threads hold the current window and the next, and nothing more."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Step(NamedTuple):
     """None for a local sample, which a worker reads faster than it could be sent."""
 
 
-def fetched(datasets: Sequence[Dataset], windows: Iterable[list[Step]]) -> Iterator[Step]:
+def fetched(datasets: Sequence[Dataset], windows: Iterable[list[Step]]) -> Generator[Step, None, None]:
     if not any(data.is_remote for data in datasets):
         yield from (step for window in windows for step in window)
         return

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from itertools import count, pairwise
 from typing import Any
 
@@ -16,7 +17,7 @@ from shardwright.loading.fetch import Step, fetched
 from shardwright.loading.order import Indices, Part, shares
 from shardwright.loading.plan import Batching, Plan
 from shardwright.loading.ranks import rank_and_world
-from shardwright.loading.workers import Batches, Collate, Transform, for_sending
+from shardwright.loading.workers import Batches, Collate, Transform, for_sending, started
 
 
 class Loader:
@@ -73,7 +74,7 @@ class Loader:
                 "Use smaller batches or fewer ranks."
             )
         if self.dropped:
-            warnings.warn(f"drop_last leaves out {self.dropped:,} samples of an epoch.", stacklevel=2)
+            warnings.warn(f"drop_last leaves out {self.dropped:,} of an epoch's samples.", stacklevel=2)
 
     def __len__(self) -> int:
         """The steps of the whole current epoch, on every rank, those before a resume included."""
@@ -132,18 +133,20 @@ class Loader:
 
     def _run(self, epoch: int, steps: int, before: tuple[Stint, ...]) -> Iterator[Any]:
         seed = int(np.random.default_rng([self._epochs.seed, epoch, steps, self.rank]).integers(2**62))
-        batches = torch.utils.data.DataLoader(
+        steps_ahead = fetched(self._datasets, self._windows(epoch, steps, before))
+        workers = torch.utils.data.DataLoader(
             self._batches,
             batch_size=None,
-            sampler=fetched(self._datasets, self._windows(epoch, steps, before)),
+            sampler=steps_ahead,
             num_workers=self._workers,
             collate_fn=for_sending,
             pin_memory=self._device is not None and self._device.type == "cuda",
             generator=torch.Generator().manual_seed(seed),  # seeds the workers, and leaves the global one to the model
         )
-        for epoch_now, number, batch in batches if self._device is None else prefetch(batches, self._device):
-            self._go_to(epoch_now, number + 1, before if epoch_now == epoch else ())
-            yield batch
+        with closing(steps_ahead), started(workers) as batches:
+            for epoch_now, number, batch in batches if self._device is None else prefetch(batches, self._device):
+                self._go_to(epoch_now, number + 1, before if epoch_now == epoch else ())
+                yield batch
         self._resuming, self._finished = False, True
 
     def _windows(self, first_epoch: int, steps: int, before: tuple[Stint, ...]) -> Iterator[list[Step]]:
@@ -182,9 +185,9 @@ def _check_budget(data: Dataset, budget: int) -> None:
     if over := int(np.count_nonzero(data.lengths > budget)):
         longest = int(data.lengths.argmax())
         raise UsageError(
-            f"{over:,} samples are longer than max_tokens ({budget}), up to {data.column('id')[longest]} at "
-            f"{data.lengths[longest]}. Raise max_tokens, build with --max-length, or use "
-            f"data.select(data.lengths <= {budget})."
+            f"{over:,} of {len(data):,} samples are longer than max_tokens ({budget}), up to "
+            f"{data.column('id')[longest]} at {data.lengths[longest]}. Raise max_tokens, build with --max-length, or "
+            f"use data.select(data.lengths <= {budget})."
         )
 
 

@@ -1,7 +1,8 @@
 """What a worker does with a step: read what is local, decode, transform and collate."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
 
@@ -11,6 +12,7 @@ from shardwright.loading.dataset import Dataset
 from shardwright.loading.decode import Sample
 from shardwright.loading.fetch import Step
 
+T = TypeVar("T")
 Transform = Callable[[Sample], Any]
 Collate = Callable[[list[Any]], Any]
 _SMALL = 1 << 16
@@ -32,6 +34,17 @@ class Batches(torch.utils.data.Dataset[tuple[int, int, Any]]):
             if samples[-1] is None:
                 raise UsageError("transform returned None. Return the sample; to leave some out, use data.select.")
         return step.epoch, step.number, self._collate(samples)
+
+
+@contextmanager
+def started(loader: Iterable[T]) -> Iterator[Iterator[T]]:
+    """A DataLoader's batches. After an error torch leaves its workers to the garbage collector, which then stalls."""
+    batches = iter(loader)
+    try:
+        yield batches
+    finally:
+        if stop := getattr(batches, "_shutdown_workers", None):
+            stop()
 
 
 def for_sending(item: Any) -> tuple[int, int, Any]:

@@ -153,4 +153,7 @@ def export(job: Export) -> Iterator[str]:
         too_long += sum(row["source_len"] > _DEFAULT_MAX_SOURCE_LEN for row in rows)
         job.write_lines(f"{split}.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows))
     if too_long:
-        yield f"{too_long:,} clips are over 20.48 s. FunASR silently drops them unless you raise max_source_length."
+        yield (
+            f"{too_long:,} of {job.info.kept:,} clips are over 20.48 s. FunASR silently drops those unless you raise "
+            "its max_source_length."
+        )

@@ -95,8 +95,8 @@ def _check_sizes(job: Export, data: Dataset) -> None:
     sizes = data.column("num_samples")
     if over := int((sizes > job.max_samples).sum()):
         raise UsageError(
-            f"{over:,} clips have more than {job.max_samples:,} samples, up to {job.names(data)[sizes.argmax()]} at "
-            f"{sizes.max():,}. Raise --max-samples, or build with "
+            f"{over:,} of {len(data):,} clips have more than {job.max_samples:,} samples, up to "
+            f"{job.names(data)[sizes.argmax()]} at {sizes.max():,}. Raise --max-samples, or build with "
             f"--set filter.max_duration={job.max_samples / job.info.sample_rate:g}"
         )
 

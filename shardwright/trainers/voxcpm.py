@@ -86,9 +86,9 @@ class Packer:
             tracks.append([*track, *text, opening, *[0] * len(target), closing])
             seconds[dataset_ids[row]] += sum(len(clip.patches) * self._patch_size / _COUNTED_RATE for clip in clips[-1])
             tokens_used[dataset_ids[row]] += len(text)
-        if over := sum(len(track) > self._max_len for track in tracks):
+        if any(len(track) > self._max_len for track in tracks):
             warnings.warn(
-                f"{over} samples are cut at max_len ({self._max_len}) and lose their ends. Build with --max-length.",
+                f"Samples are cut at max_len ({self._max_len}) and lose their stop label. Build with --max-length.",
                 stacklevel=2,
             )
         counters = {"audio_duration_consumed": seconds.astype(np.int64), "text_token_consumed": tokens_used}

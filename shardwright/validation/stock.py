@@ -14,6 +14,7 @@ from shardwright.dataset.info import Info
 from shardwright.dataset.store import Version
 from shardwright.errors import DamagedError
 from shardwright.loading.decode import Sample, decode
+from shardwright.loading.workers import started
 from shardwright.processes import exit_with_parent
 
 _BATCH = 8
@@ -29,7 +30,7 @@ class Stretch(NamedTuple):
 
 def stock_batches(version: Version, stretches: Sequence[Stretch], timeout: float) -> Iterator[list[Sample]]:
     """As lists of arrays: tensors would need more shared memory than many containers have."""
-    yield from torch.utils.data.DataLoader(
+    loader = torch.utils.data.DataLoader(
         _Shards(version, stretches),
         batch_size=None,
         num_workers=min(len(stretches), 2),
@@ -37,6 +38,8 @@ def stock_batches(version: Version, stretches: Sequence[Stretch], timeout: float
         timeout=timeout,
         worker_init_fn=_start_worker,
     )
+    with started(loader) as batches:
+        yield from batches
 
 
 def _start_worker(number: int) -> None:
