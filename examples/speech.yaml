@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/recipe.schema.json
 destination: ../out/speech
 sources:
   - path: speech/manifest.jsonl

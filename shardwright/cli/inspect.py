@@ -1,5 +1,6 @@
 """shardwright validate, info and rejects"""
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,8 @@ from shardwright.errors import BlockedError, DamagedError
 
 if TYPE_CHECKING:
     from shardwright.dataset.store import Version
+
+_BARS = 16
 
 
 def validate(
@@ -42,11 +45,45 @@ def validate(
 
 
 def info(
-    destination: Destination, /, *, version: VersionNumber = None, recipe: RecipeFile = None, as_json: Json = False
+    destination: Destination,
+    /,
+    *,
+    version: VersionNumber = None,
+    max_length: int | None = None,
+    max_duration: float | None = None,
+    max_tokens: int | None = None,
+    batch_size: int | None = None,
+    recipe: RecipeFile = None,
+    as_json: Json = False,
 ) -> None:
-    """Say what a version holds."""
+    """Say what a version holds, and what another limit or batch budget would give.
+
+    Args:
+        max_length: What would stay with this filter.max_length?
+        max_duration: What would stay with this filter.max_duration, in seconds?
+        max_tokens: How much padding would the Loader have with this budget?
+        batch_size: How much with batches of this size? 32 unless --max-tokens is given.
+    """
     found = open_store(destination, recipe).version(version)
-    report(found.info.model_dump(mode="json"), as_json, _info_lines(found))
+    result, asked = found.info.model_dump(mode="json"), (max_length, max_duration, max_tokens, batch_size)
+    asks = any(value is not None for value in asked)
+    if as_json and not asks:
+        report(result, as_json, [])
+        return
+
+    from shardwright.report.forecast import Question, forecast
+    from shardwright.report.histogram import histogram
+    from shardwright.report.measures import measures
+    from shardwright.report.tables import open_tables
+    from shardwright.report.terminal import forecast_lines, histogram_lines
+
+    with open_tables(found) as tables:
+        chart = histogram(tables, found.info, measures(found.info)[0], _BARS)
+        lines = [*_info_lines(found), *histogram_lines(chart, blocks="utf" in str(sys.stdout.encoding).lower())]
+        if asks:
+            result["forecast"] = forecast(tables, found.info, Question(*asked))
+            lines += forecast_lines(result["forecast"], found.info)
+    report(result, as_json, lines)
 
 
 def _info_lines(version: "Version") -> Iterator[str]:
@@ -64,6 +101,7 @@ def _info_lines(version: "Version") -> Iterator[str]:
     if info.validation:
         yield field("validation", validation_line(info.validation))
     yield field("folder", version.url())
+    yield field("report", version.url("report.html"))
     yield from warning_lines(plain)
 
 

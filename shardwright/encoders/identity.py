@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import xxhash
@@ -12,35 +11,40 @@ from shardwright.recipe import Recipe
 from shardwright.samples.blueprint import EncoderIdentity
 from shardwright.samples.code import Code, is_import_path
 
+_MODEL_FILES = (".bin", ".ckpt", ".json", ".npy", ".npz", ".onnx", ".pt", ".pth", ".safetensors", ".yaml")
+
 
 def identify_encoder(recipe: Recipe) -> EncoderIdentity | None:
     if (settings := recipe.encoder) is None:
         return None
     name, code, revision = settings.name, None, None
-    # Weights that an option names by absolute path count as the encoder's own.
-    files = [value for value in settings.options.values() if isinstance(value, str) and os.path.isabs(value)]
+    # Weights that an option names by absolute path count by their content.
+    named = {key: found for key, value in settings.options.items() if (found := _model_files(str(value)))}
+    files = [path for key in sorted(named) for path in named[key]]
     if name == "logmel":
         origin = f"logmel {recipe.length.frames_per_second}"
     elif os.path.isdir(name):
-        origin, files = "folder", [name, *files]
+        origin, files = "folder", [*_model_files(name), *files]
     elif is_import_path(name):
         code = Code.find("encoder.name", name)
         origin = code.fingerprint
     else:
         origin = revision = _commit(name, settings.revision)
-    options = {key: value for key, value in settings.options.items() if value not in files}
+    options = {key: value for key, value in settings.options.items() if key not in named}
     facts = [origin, options, settings.revision, settings.dtype, recipe.length.patch_size or 1]
     digest = xxhash.xxh3_64(json.dumps(facts, sort_keys=True).encode())
-    for path in _files_in(files):
+    for path in files:
         with path.open("rb") as file:
             while block := file.read(8 << 20):
                 digest.update(block)
     return EncoderIdentity(digest.hexdigest(), code, revision)
 
 
-def _files_in(locations: Iterable[str]) -> Iterable[Path]:
-    for location in map(Path, locations):
-        yield from filter(Path.is_file, [location, *sorted(location.glob("[!.]*"))])
+def _model_files(location: str) -> list[Path]:
+    if not os.path.isabs(location) or not os.path.exists(location):
+        return []
+    paths = [Path(location), *sorted(Path(location).glob("*"))]
+    return [path for path in paths if path.suffix in _MODEL_FILES and path.is_file()]
 
 
 def _commit(name: str, revision: str | None) -> str:

@@ -3,7 +3,6 @@
 import copy
 import difflib
 import os
-import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from pydantic_core import ErrorDetails
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe.credentials import resolve_references
-from shardwright.recipe.models import Recipe
+from shardwright.recipe.models import Recipe, section_in
 from shardwright.storage import Storage
 
 RecipeLike = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -227,9 +226,7 @@ def _suggestion(location: list[str | int]) -> str:
     model: type[BaseModel] = Recipe
     for part in location[:-1]:
         if part in model.model_fields:
-            annotation = model.model_fields[str(part)].annotation
-            candidates = (annotation, *typing.get_args(annotation))
-            model = next(c for c in candidates if isinstance(c, type) and issubclass(c, BaseModel))
+            model = section_in(model.model_fields[str(part)].annotation) or model
     wrong = str(location[-1]).lower()
     if close := difflib.get_close_matches(wrong, model.model_fields, n=1):
         return f'Did you mean "{close[0]}"?'

@@ -1,11 +1,20 @@
 """Every key of a recipe, with its default and its meaning."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pytimeparse2
 import webencodings
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
 
 Kind = Literal["audio", "image"]
 Device = Literal["auto", "cpu", "cuda"]
@@ -45,12 +54,13 @@ def _as_list(value: Any) -> Any:
     return values and [str(item).lower() if isinstance(item, bool) else item for item in values]
 
 
-Seconds = Annotated[float, BeforeValidator(parse_seconds)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Seconds = Annotated[float, BeforeValidator(parse_seconds, json_schema_input_type=str | float)]
+_Scalar = str | float | bool
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[_Scalar] | _Scalar)]
 Count = Annotated[int, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Size = Annotated[ByteSize, Field(ge=1024)]
+Size = Annotated[ByteSize, Field(ge=1024), WithJsonSchema({"type": ["string", "integer"]})]
 MemberName = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,30}(\.[a-z0-9_]{1,30})?$")]
 
 
@@ -64,6 +74,13 @@ class Section(BaseModel):
         validate_default=True,
         hide_input_in_errors=True,
     )
+
+
+def section_in(annotation: Any) -> type[Section] | None:
+    """The section that a field holds, alone or in a list or mapping."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
 class Source(Section):
@@ -89,11 +106,6 @@ class Source(Section):
     """A promise that its files never change, so that known files are not checked again."""
     allow_paths: Names = ()
     """Folders or URL prefixes, on the local disk or another host, that a remote manifest may point into."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
 
 
 class Audio(Section):
@@ -191,11 +203,6 @@ class Encoder(Section):
     device: Device = "auto"
     """Where it runs. `auto` takes CUDA if there is one."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
 
 class Splits(Section):
     """Any other key names a split, with the fraction of `train` that it takes: `validation: 0.01`."""
@@ -271,21 +278,28 @@ class Validation(Section):
     """A Prefect deployment of `validate_dataset` to run and wait for, such as `validate-dataset/gpu`."""
 
 
+def _or_just(model: type[Section], key: str) -> BeforeValidator:
+    """Lets a string stand for the section with only that key."""
+    return BeforeValidator(lambda v: {key: v} if isinstance(v, str) else v, json_schema_input_type=model | str)
+
+
 class Recipe(Section):
     destination: str = Field(min_length=1)
     """Where the dataset lives: a local path or an fsspec URL."""
-    sources: Annotated[tuple[Source, ...], Field(min_length=1)]
-    """What the dataset is made from."""
-    storage_options: dict[str, dict[str, Any]] = Field({}, exclude=True, repr=False)
+    sources: Annotated[tuple[Annotated[Source, _or_just(Source, "path")], ...], Field(min_length=1)]
+    """What the dataset is made from: a list. A path alone will do for an entry."""
+    storage_options: dict[str, Annotated[dict[str, Any], WithJsonSchema({"type": ["object", "string"]})]] = Field(
+        {}, exclude=True, repr=False
+    )
     """fsspec's options, by URL prefix. They are never recorded, logged or fingerprinted."""
     kind: Kind | None = None
     """`audio` or `image`, where the sources hold both."""
     audio: Audio = Audio()
     image: Image = Image()
-    classes: str | tuple[str, ...] | None = None
+    classes: str | Annotated[tuple[str, ...], WithJsonSchema({"type": "array"})] | None = None
     """The class names in the order of their ids: a list, or a file with one a line."""
     text: Text = Text()
-    encoder: Encoder | None = None
+    encoder: Annotated[Encoder, _or_just(Encoder, "name")] | None = None
     """Stores features or codes beside the media. A name alone will do."""
     length: Length = Length()
     filter: Filter = Filter()

@@ -12,6 +12,7 @@ from shardwright.refresh import gates
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.describe import LEDGER_FILE, describe, is_unchanged, settle_ledger, write_ledger
 from shardwright.refresh.known import Rank
+from shardwright.report.page import write_report
 from shardwright.validation.validator import Report
 
 Summary = dict[str, Any]
@@ -73,6 +74,7 @@ def validate(attempt: Attempt, elsewhere: Report | None = None) -> Report:
             f"The validation failed. {' '.join(report['problems'])}", _summary(attempt, version.info, published=False)
         )
     version.write_info()
+    write_report(version, attempt.parent)
     return report
 
 

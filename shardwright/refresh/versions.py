@@ -1,9 +1,11 @@
 """Looking at a dataset's versions, going back to one, and pinning one."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from shardwright.dataset.log import Entry
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import DamagedError
 from shardwright.validation.integrity import check_presence
@@ -70,7 +72,7 @@ def rollback(store: Store, number: int) -> dict[str, Any]:
             old = store.version(number, entry)
             if problems := check_presence(old):
                 raise DamagedError(f"Version {number} is not whole. {next(iter(problems.values()))} Choose another.")
-            copy = _copy(old, entry.version + 1)
+            copy = _copy(old, entry)
         except DamagedError:
             if store.log.newest().number == entry.number:
                 raise
@@ -91,15 +93,21 @@ def pin(store: Store, number: int, remove: bool = False) -> dict[str, Any]:
             return {"version": number, "pinned": not remove, "pins": pins}
 
 
-def _copy(old: Version, number: int) -> Version:
+def _copy(old: Version, entry: Entry) -> Version:
     """A folder of its own, so that its info.json has its number and the old one can expire."""
-    created = datetime.now(UTC).isoformat(timespec="seconds")
+    from shardwright.report.page import write_report  # here, so that history and pin start quickly
+
+    number, created = entry.version + 1, datetime.now(UTC).isoformat(timespec="seconds")
     copy = Version(
         old.store, old.store.new_folder(number), old.info.model_copy(update={"version": number, "created": created})
     )
     for name, content in old.ledger_files():
         old.store.storage.write(copy.url("ledger", name), content)
     copy.write_manifests()
+    current = None
+    with suppress(DamagedError):  # which may be why it is rolled back
+        current = old.store.version(entry=entry)
+    write_report(copy, current, restores=old.info.version)
     return copy
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from shardwright.progress import count
+from shardwright.progress import count, span
 
 Result = Mapping[str, Any]
 _NOTES = {
@@ -22,16 +22,6 @@ _NOTES = {
     "first_frame": "animations cut to their first frame",
     "bad_exif": "with damaged EXIF",
 }
-
-
-def span(hours: float) -> str:
-    return (
-        f"{hours:,.1f} hours"
-        if hours >= 1
-        else f"{hours * 60:.1f} minutes"
-        if hours >= 1 / 60
-        else f"{hours * 3600:.1f} s"
-    )
 
 
 def field(name: str, value: str) -> str:

@@ -1,0 +1,46 @@
+"""Writes the recipe's JSON Schema, and the table of keys at the end of recipe.md, from the models."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from shardwright.recipe.models import Recipe, Section, section_in
+
+HERE = Path(__file__).parent
+HEADER = "| key | default | meaning |\n|---|---|---|\n"
+_ELEMENT = {"sources": "sources.N", "filter.columns": "filter.columns.NAME"}
+
+
+def _rows(section: type[Section], prefix: str = "") -> Iterator[str]:
+    properties = section.model_json_schema()["properties"]
+    for name, field in section.model_fields.items():
+        key, inner = prefix + name, section_in(field.annotation)
+        if field.description or not inner:
+            empty = field.default in (None, (), {}, "")
+            default = "required" if field.is_required() else "" if empty else f"`{json.dumps(field.default)}`"
+            choices = [f"`{choice}`" for choice in _choices(properties[name])]
+            unsaid = [choice for choice in choices if choice not in (field.description or "")]
+            meaning = f"{field.description} One of {', '.join(choices)}." if unsaid else field.description
+            yield f"| `{key}` | {default.replace(chr(34), '')} | {meaning} |\n"
+        if inner:
+            yield from _rows(inner, _ELEMENT.get(key, key) + ".")
+    if section.model_config["extra"] == "allow":
+        yield f"| `{prefix}NAME` | | {section.__doc__} |\n"
+
+
+def _choices(schema: dict[str, list]) -> list[str]:
+    return [choice for option in schema.get("anyOf", [schema]) for choice in option.get("enum", ())]
+
+
+def pages() -> dict[Path, str]:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Recipe.model_json_schema()}
+    prose = (HERE / "recipe.md").read_text().partition(HEADER)[0]
+    return {
+        HERE / "recipe.schema.json": json.dumps(schema, indent=1) + "\n",
+        HERE / "recipe.md": prose + HEADER + "".join(_rows(Recipe)),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text)
