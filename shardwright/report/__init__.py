@@ -1,0 +1,1 @@
+"""report.html, and what the ledger says about lengths."""

@@ -1,0 +1,70 @@
+"""What changed since the version before. Samples that left are counted and never named, so that they can be erased."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from shardwright.dataset.info import Info
+from shardwright.dataset.store import Version
+from shardwright.errors import DamagedError
+from shardwright.report.tables import Tables
+
+_SECTIONS = ("audio", "image", "text", "length", "encoder", "filter", "splits", "members", "dedup")
+# A shard that both versions have holds the same samples, so only the others are compared.
+_COMPARE = """
+WITH old AS (SELECT key, split, checksum FROM before WHERE shard IN (SELECT unnest($old::TEXT[]))),
+new AS (
+    SELECT key, id, split, checksum, reason FROM ledger
+    WHERE status = 'rejected' OR shard IN (SELECT unnest($new::TEXT[])))
+SELECT CASE WHEN new.checksum IS NULL THEN 'removed' WHEN old.key IS NULL THEN 'added' ELSE 'changed' END AS change,
+    reason, count(*) AS samples, min(id, 3) FILTER (reason IS NULL)
+FROM old FULL JOIN new USING (key)
+WHERE old.checksum IS DISTINCT FROM new.checksum OR old.split <> new.split AND reason IS NULL
+GROUP BY change, reason ORDER BY samples DESC, reason
+"""
+
+
+class Setting(NamedTuple):
+    key: str
+    values: tuple[Any, Any] | None
+    """Before and after. None for lists and mappings, which may name whom the recipe excludes."""
+
+
+class Difference(NamedTuple):
+    since: int
+    samples: dict[str, int]
+    """Added, changed and removed."""
+    examples: dict[str, list[str]]
+    removed: list[tuple[str | None, int]]
+    """By reason, which is None for rows that the sources no longer have."""
+    settings: list[Setting]
+    shards_shared: int
+
+
+def difference(tables: Tables, info: Info, before: Version) -> Difference | None:
+    """None if the earlier ledger is gone or damaged, which may be the very cause of a rollback."""
+    try:
+        tables.add("before", before)
+    except DamagedError:
+        return None
+    old, new = set(before.info.shards), set(info.shards)
+    rows = tables.rows(_COMPARE, old=[shard.name for shard in old - new], new=[shard.name for shard in new - old])
+    return Difference(
+        before.info.version,
+        {kind: sum(row[2] for row in rows if row[0] == kind) for kind in ("added", "changed", "removed")},
+        {kind: ids for kind, _, _, ids in rows if kind != "removed"},
+        [(reason, samples) for kind, reason, samples, _ in rows if kind == "removed"],
+        list(_settings(before.info.recipe, info.recipe)),
+        len(old & new),
+    )
+
+
+def _settings(before: dict[str, Any], after: dict[str, Any]) -> Iterator[Setting]:
+    for section in _SECTIONS:
+        old, new = (
+            {f"{section}.{key}": value for key, value in part.items()} if isinstance(part, dict) else {section: part}
+            for part in (before.get(section), after.get(section))
+        )
+        for key in old | new:
+            values = old.get(key), new.get(key)
+            if values[0] != values[1]:
+                yield Setting(key, None if any(isinstance(value, dict | list) for value in values) else values)

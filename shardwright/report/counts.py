@@ -1,0 +1,82 @@
+"""Rejections by reason, and the balance of what was kept. Every list has a bounded length."""
+
+from typing import NamedTuple
+
+from shardwright.dataset.info import Info
+from shardwright.errors import BROKEN
+from shardwright.report.tables import Tables
+from shardwright.samples.filters import REASONS
+
+_REASONS = 12
+_GROUPS = 10
+# An id or a detail may name a speaker whom the recipe or the user's filter leaves out, whatever that row's own reason.
+_EXAMPLES = f"""
+WITH gone AS (
+    SELECT speaker FROM ledger WHERE reason NOT IN {(*BROKEN, *REASONS)}
+    EXCEPT SELECT speaker FROM ledger WHERE status = 'kept')
+SELECT reason, min((id, detail), 3) FROM ledger ANTI JOIN gone USING (speaker)
+WHERE status = 'rejected' AND reason <> 'excluded' AND list_contains($reasons, reason)
+GROUP BY reason
+"""
+_BALANCE = """
+SELECT {column}, count(*) AS samples, coalesce(sum(num_samples), 0), count(*) OVER (), min(count(*)) OVER ()
+FROM ledger WHERE status = 'kept' GROUP BY {column} ORDER BY samples DESC, {column} LIMIT {most}
+"""
+
+
+class Reason(NamedTuple):
+    name: str
+    rows: int
+    broken: bool
+    examples: list[tuple[str, str]]
+
+
+class Group(NamedTuple):
+    name: str | None
+    samples: int
+    hours: float
+
+
+class Balance(NamedTuple):
+    title: str
+    groups: list[Group]
+    """The largest."""
+    total: int
+    smallest: int
+
+
+def reasons(tables: Tables, info: Info) -> list[Reason]:
+    """The most frequent."""
+    shown = list(info.rejected)[:_REASONS]
+    if not shown:
+        return []
+    examples = dict(tables.rows(_EXAMPLES, reasons=shown))
+    return [
+        Reason(
+            name,
+            info.rejected[name],
+            name in BROKEN,
+            [(row, (detail or "").removeprefix(f"{row}: ")) for row, detail in examples.get(name, [])],
+        )
+        for name in shown
+    ]
+
+
+def balances(tables: Tables, info: Info) -> list[Balance]:
+    """Of kept samples alone, so that an excluded speaker or class is not named."""
+    found, per_hour = [], info.sample_rate * 3600
+    for title, column in {"Classes": "label", "Speakers": "speaker", "Splits": "split", "Sources": "source"}.items():
+        rows = tables.rows(_BALANCE.format(column=column, most=_GROUPS))
+        if any(row[0] is not None for row in rows):
+            groups = [
+                Group(class_name(info, name) if column == "label" else name, samples, audio / per_hour)
+                for name, samples, audio, _, _ in rows
+            ]
+            found.append(Balance(title, groups, *rows[0][3:]))
+    return found
+
+
+def class_name(info: Info, label: int | None) -> str | None:
+    if label is None or label < 0:
+        return None
+    return (info.classes[label] if label < len(info.classes) else "") or str(label)

@@ -1,0 +1,88 @@
+"""What other limits would keep, and how the Loader would batch that, from the ledger alone."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shardwright.dataset.info import Info
+from shardwright.errors import UsageError
+from shardwright.loading.epochs import Epochs
+from shardwright.loading.order import Part
+from shardwright.loading.plan import Batching
+from shardwright.report.measures import kept_or, measures
+from shardwright.report.tables import Tables
+from shardwright.samples.filters import REASONS
+
+_BATCH_SIZE = 32
+
+
+class Question(NamedTuple):
+    """A limit that is None stays as the recipe has it."""
+
+    max_length: int | None = None
+    max_duration: float | None = None
+    max_tokens: int | None = None
+    batch_size: int | None = None
+
+    def check(self, info: Info) -> None:
+        for name, value in self._asdict().items():
+            if value is not None and not 0 < value < 2**53:
+                raise UsageError(f"--{name.replace('_', '-')} cannot be {value}. Give a positive number.")
+        if self.max_duration and info.kind != "audio":
+            raise UsageError("--max-duration does not apply to images. Use --max-length.")
+
+
+def forecast(tables: Tables, info: Info, question: Question) -> dict[str, Any]:
+    question.check(info)
+    present = info.recipe["filter"]
+    limits = present | {key: value for key in ("max_length", "max_duration") if (value := getattr(question, key))}
+    conditions = [
+        f"{measure.sql} {'<=' if key.startswith('max') else '>='} {bound!r}::DOUBLE"
+        for measure in measures(info)
+        for key, bound in measure.limits(limits).items()
+    ]
+    passes = " AND ".join([kept_or(REASONS), "length NOT NULL", *conditions])
+    # The Loader refuses a sample that is over its budget, so a budget is a limit too.
+    fits = f"length <= {question.max_tokens:d}" if question.max_tokens else "true"
+    samples, audio, still, over_budget = tables.rows(
+        f"""SELECT count(*) FILTER ({fits}), coalesce(sum(num_samples) FILTER ({fits}), 0),
+        count(*) FILTER ({fits} AND status = 'kept'), count(*) FILTER (NOT ({fits})) FROM ledger WHERE {passes}"""
+    )[0]
+    batch_size = question.batch_size or (None if question.max_tokens else _BATCH_SIZE)
+    batching = Batching(batch_size, question.max_tokens, shuffle=True, drop_last=False)
+    return {
+        "max_length": limits["max_length"],
+        "max_duration": limits["max_duration"],
+        "max_tokens": question.max_tokens,
+        "batch_size": batch_size,
+        "samples": samples,
+        "hours": audio / (info.sample_rate * 3600),
+        "lost": info.kept - still,
+        "regained": samples - still,
+        "over_budget": over_budget,
+        "unmeasured": _unmeasured(tables, present, limits),
+        **_epoch(tables, info, f"{passes} AND {fits}", batching),
+    }
+
+
+def _unmeasured(tables: Tables, present: dict[str, Any], limits: dict[str, Any]) -> int:
+    """Rows that a limit which is now raised rejected by their manifest's duration. Any of them might come back."""
+    raised = [key for key in ("max_length", "max_duration") if present[key] is not None and limits[key] > present[key]]
+    details = " OR ".join(["false", *(f"contains(detail, 'filter.{key} ')" for key in raised)])
+    sql = f"SELECT count(*) FROM ledger WHERE reason = 'too_long' AND length IS NULL AND ({details})"
+    return int(tables.rows(sql)[0][0])
+
+
+def _epoch(tables: Tables, info: Info, stays: str, batching: Batching) -> dict[str, Any]:
+    """The first epoch of the first split, which is train if there is one, on one rank and with the default seed."""
+    name, split = next(iter(info.splits.items()))
+    lengths, sizes = tables.arrays(
+        f"""SELECT length, coalesce(size, {split.bytes // split.samples}) FROM ledger
+        WHERE split = '{name.replace("'", "''")}' AND {stays} ORDER BY shard, "offset", length"""
+    )
+    if not len(lengths):
+        return {"split": name, "batches": 0, "padding": None}
+    plan = Epochs(lengths, [Part(len(lengths), int(sizes.sum()), len(lengths))], batching, seed=0).plan(0, 1)
+    starts = np.sort(plan.bounds[:, 0, 0])
+    padded = np.maximum.reduceat(lengths[plan.order], starts) @ np.diff(starts, append=len(lengths))
+    return {"split": name, "batches": plan.steps, "padding": float(1 - lengths.sum() / padded) if padded else 0.0}

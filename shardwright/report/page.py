@@ -1,0 +1,58 @@
+"""report.html: one file with no script, which asks the network for nothing."""
+
+import re
+from functools import cache
+
+import jinja2
+from rich.filesize import decimal
+
+from shardwright.dataset.store import Version
+from shardwright.progress import count
+from shardwright.report.changes import difference
+from shardwright.report.counts import balances, reasons
+from shardwright.report.histogram import exact, figure, histogram, share, span
+from shardwright.report.measures import measures
+from shardwright.report.previews import previews
+from shardwright.report.tables import open_tables
+
+REPORT_FILE = "report.html"
+_BINS = 40
+
+
+def write_report(version: Version, before: Version | None, restores: int | None = None) -> None:
+    """`before` is the version that this one supersedes, and `restores` the one that a rollback copied."""
+    info = version.info
+    with open_tables(version) as tables:
+        page = _template().render(
+            info=info,
+            name=version.store.destination.rstrip("/").rpartition("/")[2],
+            restores=restores,
+            reasons=reasons(tables, info),
+            histograms=[histogram(tables, info, measure, _BINS) for measure in measures(info)],
+            balances=balances(tables, info),
+            previews=previews(tables, version),
+            difference=before and difference(tables, info, before),
+        )
+    version.store.storage.write(version.url(REPORT_FILE), page.encode(errors="backslashreplace"))
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("shardwright.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=count, number=exact, figure=figure, short=_short, size=decimal, span=span, share=share
+    )
+    return environment.get_template("page.html")
+
+
+def _short(text: object, most: int = 80) -> str:
+    """Users' text, of bounded length, with control characters made visible."""
+    whole = str(text)
+    shown = whole if len(whole) <= most else whole[: most - 1] + "…"
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], shown)

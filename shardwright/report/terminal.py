@@ -1,0 +1,57 @@
+"""The length histogram and a forecast, as lines for `shardwright info`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from shardwright.dataset.info import Info
+from shardwright.progress import count
+from shardwright.report.histogram import Histogram, exact, figure, share, span
+
+_WIDTH = 30
+
+
+def histogram_lines(chart: Histogram, blocks: bool) -> Iterator[str]:
+    """`blocks` says that the terminal can show more than ASCII."""
+    spread = ", ".join(f"{name} {figure(value)}" for name, value in chart.spread.items())
+    yield f"\nLength ({chart.measure.unit}): " + (f"{figure(chart.spread['max'])} for all" if chart.is_flat else spread)
+    if chart.is_flat:
+        return
+    full, light = "█░" if blocks else "#."
+    labels = [chart.label(one) for one in chart.bins]
+    left, right = max(map(len, labels)), max(len(f"{chart.peak:,}"), len("kept"))
+    total, running = sum(one.kept for one in chart.bins), 0
+    yield f"  {'':{left}} {'':{_WIDTH + 1}} {'kept':>{right}}  up to here"
+    for label, one in zip(labels, chart.bins, strict=True):
+        running += one.kept
+        bar = full * -(-_WIDTH * one.kept // chart.peak) + light * -(-_WIDTH * one.rejected // chart.peak)
+        notes = [f"{one.rejected:,} rejected"] if one.rejected else []
+        notes += [f"{key} {bound:,}" for key, bound in chart.limits.items() if one.low < bound <= one.high]
+        numbers = f"{one.kept:>{right},}  {share(running, total):>10}"
+        yield f"  {label:>{left}} {bar:<{_WIDTH + 1}} {numbers}  {', '.join(notes)}".rstrip()
+    if chart.unmeasured:
+        yield f"  Not drawn: {count(chart.unmeasured, 'row')} rejected by the manifest's duration, unmeasured."
+
+
+def forecast_lines(answer: dict[str, Any], info: Info) -> Iterator[str]:
+    asked = (key for key in ("max_length", "max_duration", "max_tokens", "batch_size") if answer[key])
+    yield "\nWith " + ", ".join(f"{key} {exact(answer[key])}" for key in asked)
+    stay = f"{count(answer['samples'], 'sample')} would stay"
+    if info.kind == "audio":
+        stay += f", {span(answer['hours'])} (now {info.kept:,}, {span(info.hours)})"
+    else:
+        stay += f" (now {info.kept:,})"
+    yield f"  {stay}"
+    if answer["lost"]:
+        yield f"  {answer['lost']:,} would go ({share(answer['lost'], info.kept)})"
+    if answer["regained"]:
+        yield f"  {answer['regained']:,} now rejected would come back"
+    if answer["unmeasured"]:
+        yield f"  Up to {answer['unmeasured']:,} more might come back: they were rejected unfetched, so have no length"
+    if answer["batches"]:
+        batches = count(answer["batches"], "batch", "batches")
+        yield f"  {answer['padding']:.1%} padding, in {batches} for an epoch of {answer['split']}"
+    if answer["over_budget"]:
+        yield (
+            f"  Over max_tokens, and left out above: {count(answer['over_budget'], 'sample')}. The Loader refuses "
+            f"such a dataset, so build with --max-length {answer['max_tokens']}"
+        )
