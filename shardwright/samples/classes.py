@@ -1,8 +1,11 @@
 """Labels to class ids. An id never changes once given."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+from shardwright.progress import count
 
 NO_LABEL = -1
 _INTEGER = re.compile(r"-1|[0-9]{1,9}")
@@ -14,15 +17,14 @@ class Classes(NamedTuple):
     names: list[str]
     """By id."""
     follows_list: bool
-    unlisted: list[str]
-    """Labels that a given list of classes lacks, which is usually a slip in one or the other."""
+    warnings: list[str]
 
 
 def assign_ids(labels: Iterable[str], listed: Sequence[str], given_before: Mapping[str, int]) -> Classes:
     """`listed` holds names, or lines such as "n01440764 tench" or "1 tench"."""
     labels = sorted(labels)
     present = {*labels, *given_before}
-    pairs, keyed = _labels_and_names([line for line in listed if line.strip()], present)
+    pairs, keyed = _labels_and_names([unicodedata.normalize("NFC", line) for line in listed if line.strip()], present)
     ids = dict(given_before)
     if all(_INTEGER.fullmatch(label) and ids.get(label, int(label)) == int(label) for label in present):
         ids |= {label: int(label) for label in labels}
@@ -38,10 +40,21 @@ def assign_ids(labels: Iterable[str], listed: Sequence[str], given_before: Mappi
         follows = all(ids[label] == index for index, label in enumerate(label for label, _ in pairs))
     unlisted = [label for label in labels if pairs and ids[label] not in named and ids[label] != NO_LABEL]
     named = {index: label for label, index in ids.items()} | named
-    count = max(named, default=-1) + 1
+    total = max(named, default=-1) + 1
     # Integer labels may be sparse, such as product numbers, and then a list by id would be mostly gaps.
-    names = [named.get(index, str(index)) for index in range(count)] if count <= max(_MAX_NAMED, 2 * len(named)) else []
-    return Classes(ids, names, follows, unlisted)
+    names = [named.get(index, str(index)) for index in range(total)] if total <= max(_MAX_NAMED, 2 * len(named)) else []
+    return Classes(ids, names, follows, list(_slips(labels, unlisted)))
+
+
+def _slips(labels: list[str], unlisted: list[str]) -> Iterator[str]:
+    if unlisted:
+        lacking = count(len(unlisted), "label")
+        yield f'The list of classes lacks {lacking} of the rows, such as "{unlisted[0]}". Each is a class too.'
+    first: dict[str, str] = {}
+    for label in labels:
+        if (other := first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+            yield f'"{other}" and "{label}" are two classes. If they are one, spell them alike in the source.'
+            return
 
 
 def _labels_and_names(lines: list[str], present: set[str]) -> tuple[list[tuple[str, str]], bool]:

@@ -90,6 +90,8 @@ def _decode(
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
+        if data.startswith((b"\xff\xd8\xff", b"\x89PNG")) or data[4:12] == b"ftypavif":
+            raise BadRowError("truncated", "the file is cut or damaged within its header") from None
         raise BadRowError("unreadable", describe_junk(data, "an image")) from None
     except Exception as error:  # Pillow's plugins raise all kinds
         is_cut = data[:4] == b"RIFF" and int.from_bytes(data[4:8], "little") > len(data)
@@ -102,6 +104,8 @@ def _decode(
 def _orientation(picture: Image.Image, notes: set[str]) -> int | None:
     try:
         with warnings.catch_warnings(action="error"):
+            if isinstance(raw := picture.info.get("exif"), bytes):
+                Image.Exif().load(raw)  # anew, since opening a JPEG has read it and kept quiet
             orientation = picture.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # bad metadata on a good picture
         notes.add("bad_exif")

@@ -72,24 +72,31 @@ def _symbols(text: str, url: str) -> list[str]:
 
 
 def _download(name: str) -> str | None:
+    """None if the repository has other tokenizer files, but no tokenizer.json."""
     from huggingface_hub import errors, hf_hub_download, utils
 
     utils.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    try:
-        with utils.disable_progress_bars():  # type: ignore[attr-defined]
-            return hf_hub_download(name, "tokenizer.json")
-    except errors.RemoteEntryNotFoundError:
-        return None
-    except (errors.HFValidationError, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
-        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        if isinstance(error, errors.HFValidationError) or getattr(response, "status_code", 0) in (401, 403, 404):
-            raise UsageError(
-                f'The tokenizer "{name}" is no file here, and Hugging Face does not serve it (set HF_TOKEN if it is '
-                f"private or gated). {_REMEDY}"
-            ) from None
-        raise StorageError(
-            f'Cannot reach Hugging Face for the tokenizer "{name}". Check the name and the network, or give a folder.'
-        ) from None
+    # The second tells a missing file from a missing repository, which a mirror's answers do not.
+    for file in ("tokenizer.json", "config.json"):
+        try:
+            with utils.disable_progress_bars():  # type: ignore[attr-defined]
+                path = hf_hub_download(name, file)
+            return path if file == "tokenizer.json" else None
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except errors.HFValidationError:
+            break
+        except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+            response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+            if getattr(response, "status_code", 0) not in (401, 403, 404):
+                raise StorageError(
+                    f'Cannot reach Hugging Face for the tokenizer "{name}". Check the name and the network, or give '
+                    "a folder."
+                ) from None
+    raise UsageError(
+        f'The tokenizer "{name}" is no file here, and Hugging Face does not serve it (set HF_TOKEN if it is private '
+        f"or gated). {_REMEDY}"
+    )
 
 
 def _from_transformers(name: str, settings: Text) -> Tokenizer:

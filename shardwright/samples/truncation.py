@@ -13,7 +13,7 @@ _MISCOUNT = 44  # some writers count the header into the size of the samples
 
 
 def check_container(data: bytes) -> None:
-    if found := _wav_data(data):
+    if found := _data_chunk(data):
         start, declared = found
         if declared < _STREAMED_FROM and start + declared > len(data) + _MISCOUNT:
             _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - start:,} follow")
@@ -29,7 +29,7 @@ def check_container(data: bytes) -> None:
 
 
 def has_wrong_size(data: bytes) -> bool:
-    found = _wav_data(data)
+    found = _data_chunk(data)
     return found is not None and sum(found) > len(data)
 
 
@@ -63,16 +63,19 @@ def declared_seconds(data: bytes, container: Any, stream: Any) -> float | None:
     return None
 
 
-def _wav_data(data: bytes) -> tuple[int, int] | None:
-    """Where the samples start, and their declared size."""
-    if data[:4] not in (b"RIFF", b"RIFX") or data[8:12] != b"WAVE":
+def _data_chunk(data: bytes) -> tuple[int, int] | None:
+    """Where the samples of a WAV or CAF file start, and their declared size."""
+    if data[:4] == b"caff":
+        position, header, padded = 8, struct.Struct(">4sQ"), False
+    elif data[:4] in (b"RIFF", b"RIFX") and data[8:12] == b"WAVE":
+        position, header, padded = 12, struct.Struct("<4sI" if data[:4] == b"RIFF" else ">4sI"), True
+    else:
         return None
-    position, layout = 12, "<4sI" if data[:4] == b"RIFF" else ">4sI"
-    while position + 8 <= len(data):
-        name, size = struct.unpack_from(layout, data, position)
+    while position + header.size <= len(data):
+        name, size = header.unpack_from(data, position)
         if name == b"data":
-            return position + 8, size
-        position += 8 + size + size % 2
+            return position + header.size, size
+        position += header.size + size + (padded and size % 2)
     return None
 
 

@@ -59,7 +59,7 @@ def media_columns(place: Place) -> set[str]:
 
 def roles_of(names: Iterable[str], place: Place, defaults: Mapping[str, str] | None = None) -> dict[str, str]:
     """The column that plays each role."""
-    present = set(names)
+    present = set(names) - {""}  # pandas leaves its index unnamed
     named: dict[str, str] = {role: name for role, name in (defaults or {}).items() if name in present}
     named |= {role: column_name(name) for role, name in place.source.columns.items()}
     free = present - set(named.values())

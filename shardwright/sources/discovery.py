@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,6 +24,8 @@ def read_source(storage: Storage, recipe: Recipe, source: Source, findings: Find
             findings.layouts[layout.name] = None
             for row in layout.rows(place):
                 row.split = source.split or row.split or place.split
+                if row.label and not row.label.isascii():  # macOS stores an accent as a character of its own
+                    row.label = unicodedata.normalize("NFC", row.label)
                 yield row
 
 
@@ -166,7 +169,7 @@ def _without_covered(place: Place, candidates: Iterator[tuple[Layout, Place]]) -
             place.warn(f"The archive {file.title} was left out. To use it, make it a source of its own.")
         elif layout.name == "commonvoice" and "train.tsv" in found and not is_split(name.partition(".")[0]):
             place.warn(f"{file.title} was left out in favour of the split lists. To use it, give it as the source.")
-        elif not (name == "wav.scp" and "segments" in found):
+        elif not (name.lower().startswith("wav.scp") and found.keys() & {"segments", "segments.gz"}):
             kept.append((layout, file))
     return kept
 

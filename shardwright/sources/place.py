@@ -74,8 +74,9 @@ class Place:
         return replace(self, url=urls.join(self.folder, *path), is_folder=is_folder, split=split or self.split)
 
     def beside(self, *names: str) -> "Place | None":
-        """The first of these files that exists in this folder, plain or compressed."""
-        for name in (name + suffix for name in names for suffix in ("", ".gz")):
+        """The first of these files that exists in this folder, plain, compressed or with its ending in capitals."""
+        capitals = [re.sub(r"\.\w+$", lambda ending: ending[0].upper(), name) for name in names]
+        for name in dict.fromkeys([*names, *(name + ".gz" for name in names), *capitals]):
             file = self.storage.stat(urls.join(self.folder, name))
             if file is not None and not file.is_folder:
                 return self.at(name)

@@ -17,6 +17,7 @@ _DELIMITERS = "".join(_SPOKEN)
 _DECIMAL_COMMA = re.compile(r"\s*-?\d+,\d+\s*")
 _SECONDS = ("duration", "offset", "end", "ref_duration")
 _MAX_CELL_LINES = 200
+Lines = Iterator[tuple[int, str | None]]
 csv.field_size_limit(2**31 - 1)  # limits.line bounds it
 
 
@@ -53,7 +54,7 @@ def read_table(place: Place) -> Iterator[Record | Row]:
     bare_text = None if header.quoted else roles.get("text")
     lines = place.lines()
     next(number for number, line in lines if line == header.line)
-    for number, cells in _records(lines, header):
+    for number, cells in _records(lines, header, place):
         if cells is None:
             yield place.long_line(number)
             continue
@@ -69,12 +70,18 @@ def read_table(place: Place) -> Iterator[Record | Row]:
         for name in numeric:
             if "," in record[name] and _DECIMAL_COMMA.fullmatch(record[name]):
                 record[name] = record[name].replace(",", ".")
-        if bare_text and '""' in (text := record[bare_text]) and text[0] == text[-1] == '"':
-            place.warn(
-                f"{place.title}: some texts look quoted as in CSV, but this format has no quoting, so they "
-                "are stored with their quotes. If that is wrong, save the file as CSV."
-            )
+        if bare_text:
+            check_bare(record[bare_text], place)
         yield place.origin(number), record
+
+
+def check_bare(text: str, place: Place) -> None:
+    """Spreadsheets and pandas quote a text between tabs or bars too, which corpora do not."""
+    if '""' in text and text[0] == text[-1] == '"':
+        place.warn(
+            f"{place.title}: some texts look quoted as in CSV, but this format has no quoting, so they are stored "
+            "with their quotes. If that is wrong, save the file as CSV with a header."
+        )
 
 
 def _numeric_columns(header: Header, roles: dict[str, str], place: Place) -> set[str]:
@@ -105,7 +112,7 @@ def _parse(text: str, delimiter: str, skip_spaces: bool = False) -> list[str] | 
         return None
 
 
-def _records(lines: Iterator[tuple[int, str | None]], header: Header) -> Iterator[tuple[int, list[str] | None]]:
+def _records(lines: Lines, header: Header, place: Place) -> Iterator[tuple[int, list[str] | None]]:
     """Cells by line number. A quote that does not close properly is a character, and never swallows the next rows."""
     ahead: deque[tuple[int, str | None]] = deque()
     spaced = header.delimiter + " " in header.line  # typed as "a, b, c"
@@ -115,19 +122,26 @@ def _records(lines: Iterator[tuple[int, str | None]], header: Header) -> Iterato
         return len(cells) >= len(header.names) and any(kind_of(cell.strip(' "')) for cell in cells[: len(header.names)])
 
     def join_lines(text: str) -> list[str] | None:
+        is_row, swallows = looks_like_row(text), False
         for index in range(_MAX_CELL_LINES):
-            if index == len(ahead):
-                if (following := next(lines, None)) is None:
-                    break
+            if index == len(ahead) and (following := next(lines, None)):
                 ahead.append(following)
-            line = ahead[index][1]
-            if line is None or (looks_like_row(line) and looks_like_row(text.partition("\n")[0])):
+            if index == len(ahead) or (line := ahead[index][1]) is None:
                 break
-            text += "\n" + line
-            if '"' in line and (cells := _parse(text, header.delimiter, spaced)) and len(cells) >= len(header.names):
+            text, swallows = f"{text}\n{line}", swallows or (is_row and looks_like_row(line))
+            cells = _parse(text, header.delimiter, spaced) if '"' in line else None
+            if cells and len(cells) >= len(header.names):
+                if swallows:
+                    place.warn(
+                        f"{place.title}: a quote opens in one row and closes in a later one, and was taken for part "
+                        "of the text. If those lines are one text, save the file as JSON Lines."
+                    )
+                    break
                 for _ in range(index + 1):
                     ahead.popleft()
                 return cells
+            if swallows and '"' in line:
+                break
         return None
 
     while item := ahead.popleft() if ahead else next(lines, None):

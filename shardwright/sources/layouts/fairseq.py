@@ -6,22 +6,21 @@ from itertools import islice, repeat
 
 from shardwright import urls
 from shardwright.progress import count
-from shardwright.recipe.models import column_name
-from shardwright.sources.columns import media_columns
 from shardwright.sources.place import Layout, Place
-from shardwright.sources.row import Row, is_split
+from shardwright.sources.row import Row, is_split, kind_of
 from shardwright.sources.tables import find_header
-
-_ENTRY = re.compile(r"[^\t]+\t *\d+\s*")
 
 
 def _recognises(place: Place) -> bool:
     if ".tsv" not in place.name.lower() or len(place.head) < 2:
         return False
     root, *entries = place.head
-    if "\t" in root.strip() or column_name(root) in media_columns(place):
+    if "\t" in root.strip():
         return False
-    return any(map(_ENTRY.fullmatch, entries[:3])) and find_header(place) is None
+    header = find_header(place)  # the folder may well be called audio
+    return any(kind_of(line.partition("\t")[0].strip()) for line in entries[:3] if "\t" in line) and not (
+        header and len(header.names) > 1
+    )
 
 
 def _entries(place: Place) -> Iterator[tuple[int, str | None]]:
@@ -41,7 +40,7 @@ def _check_pairing(labels: Place, tsv: Place, clips: int) -> None:
 
 def _texts(labels: Place) -> Iterator[str | None]:
     for _, line in labels.lines():
-        yield line and ("".join(line.split()).replace("|", " ") if ".ltr" in labels.name else line).strip(" \t")
+        yield line and ("".join(line.split()).replace("|", " ") if ".ltr" in labels.name.lower() else line).strip(" \t")
 
 
 def _rows(place: Place) -> Iterator[Row]:
@@ -68,7 +67,7 @@ def _rows(place: Place) -> Iterator[Row]:
         name = line.partition("\t")[0].strip()
         row = place.row(place.origin(number), name if name.startswith("/") else root + name, base)
         row.text, row.split, row.kind = text if found else None, split, "audio"
-        yield row if _ENTRY.fullmatch(line) else row.reject("bad_row", "it is not a path, a tab and a sample count")
+        yield row
 
 
 LAYOUT = Layout("fairseq", _recognises, _rows)

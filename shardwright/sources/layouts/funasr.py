@@ -9,7 +9,7 @@ from shardwright.sources.row import Row
 
 
 def _recognises(place: Place) -> bool:
-    return place.name.removesuffix(".gz").endswith("_wav.scp") or {
+    return place.name.lower().removesuffix(".gz").endswith("_wav.scp") or {
         "key",
         "source",
         "target",
@@ -17,7 +17,7 @@ def _recognises(place: Place) -> bool:
 
 
 def _rows(place: Place) -> Iterator[Row]:
-    if ".scp" in place.name:
+    if ".scp" in place.name.lower():
         return kaldi.LAYOUT.rows(place)
     return rows_of(json_manifest.read_records(place), place, {"audio": "source", "text": "target"})
 

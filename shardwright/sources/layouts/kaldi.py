@@ -7,7 +7,7 @@ from shardwright.errors import UsageError
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_number
 
-_ENTRY = re.compile(r"(?:(.*?)wav\.scp|segments)(?:\.gz)?")
+_ENTRY = re.compile(r"(?:(.*?)wav\.scp|segments)(?:\.gz)?", re.I)
 _IN_ARCHIVE = re.compile(r"\.ark:\d+$")
 _COMMAND = (
     "its entry in wav.scp is a command, and a manifest is never run. Run it yourself, and list the file it writes"
@@ -83,7 +83,7 @@ def _segment(origin: str, line: str, recordings: dict[str, tuple[int, str]], scp
 def _rows(place: Place) -> Iterator[Row]:
     match = _ENTRY.fullmatch(place.name)
     prefix = (match and match[1]) or ""
-    scp = place.beside("wav.scp") if place.name.startswith("segments") else place
+    scp = place.beside("wav.scp") if place.name.lower().startswith("segments") else place
     if scp is None:
         raise place.error("there is no wav.scp beside it to say where the recordings are. Add one")
     segments, text_file = place.beside(f"{prefix}segments"), place.beside(f"{prefix}text", f"{prefix}text.txt")

@@ -12,7 +12,7 @@ from shardwright.sources.row import Row, is_split
 def _recognises(place: Place) -> bool:
     """Follows the first folder down, since a look at every folder would list the source twice."""
     for _ in range(5):
-        if any(name.endswith((".trans.txt", ".normalized.txt")) for name in place.neighbours):
+        if any(name.lower().endswith((".trans.txt", ".normalized.txt")) for name in place.neighbours):
             return True
         below = [name for name, file in place.neighbours.items() if file.is_folder]
         below = [name for name in below if name.isdigit() or is_split(name) or name.lower().startswith("libri")]
@@ -27,7 +27,7 @@ def _rows(place: Place) -> Iterator[Row]:
         folders = place.name_of(urls.join(place.url, path)).split("/")
         split = folders[-3] if len(folders) > 2 and is_split(folders[-3]) else None
         texts: dict[str, tuple[str, str]] = {}
-        for transcripts in (place.at(path, file.name) for file in files if file.name.endswith(".trans.txt")):
+        for transcripts in (place.at(path, file.name) for file in files if file.name.lower().endswith(".trans.txt")):
             for number, key, text in entries(transcripts):
                 if key is None:
                     yield transcripts.long_line(number)

@@ -7,6 +7,7 @@ from shardwright.recipe.models import column_name
 from shardwright.sources.layouts import table
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, kind_of
+from shardwright.sources.tables import check_bare
 
 _COLUMNS = ("id", "text", "normalized_text")
 _FOLDERS = ("wavs", "", "wav")
@@ -15,7 +16,7 @@ _FOLDERS = ("wavs", "", "wav")
 def _recognises(place: Place) -> bool:
     if not table.is_delimited(place) or ".tsv" in place.name.lower():
         return False
-    fitting = [line for line in place.head if "|" in line.strip("| ")]
+    fitting = [line for line in place.head if line.lstrip().find("|") > 0]
     if len(fitting) < len(place.head) / 2 or not fitting:
         return False
     # Other lists have bars too, such as LibriSpeech's BOOKS.TXT.
@@ -45,7 +46,7 @@ def _rows(place: Place) -> Iterator[Row]:
             continue
         cells = line.split("|")
         if not started:  # a title or a header may stand above
-            started = "|" in line.strip("| \t") and column_name(cells[0]) not in ("id", "name")
+            started = len(cells) > 1 and column_name(cells[0]) not in ("id", "name", "")
         if started and line.strip("| \t"):
             row = place.row(place.origin(number), _file(line), base)
             row.path = row.path if row.url == row.path else folder + row.path
@@ -54,6 +55,9 @@ def _rows(place: Place) -> Iterator[Row]:
             widest = max(widest, len(cells))
             if len(cells) > 3 and "".join(cells[3:]).strip():
                 row.reject("bad_row", "it has more than three cells; look for a stray bar")
+            elif len(cells) == 1:
+                row.reject("bad_row", "it has no bar between an id and a text; look for a stray line break")
+            check_bare(row.text, place)
             yield row
     place.findings.left_out |= set(_COLUMNS[1:widest]) - {text_column, *place.source.keep}
 

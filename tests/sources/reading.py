@@ -1,0 +1,36 @@
+"""A source's rows, without the build around them."""
+
+from typing import NamedTuple
+
+from shardwright.recipe import load_recipe
+from shardwright.sources.discovery import read_source
+from shardwright.sources.place import Findings
+from shardwright.storage import Storage
+
+
+class Read(NamedTuple):
+    rows: list
+    findings: Findings
+
+    def good(self, *fields):
+        """The fields of the rows that were not rejected: tuples, or values if there is one field."""
+        found = [tuple(getattr(row, field) for field in fields) for row in self.rows if row.reason is None]
+        return found if len(fields) > 1 else [value for (value,) in found]
+
+    @property
+    def bad(self):
+        return [(row.reason, row.detail) for row in self.rows if row.reason]
+
+    @property
+    def warnings(self):
+        return "\n".join(self.findings.warnings)
+
+
+def stream(path, recipe=None, findings=None, **source):
+    loaded = load_recipe({"sources": [{"path": str(path), **source}], "destination": "/nowhere", **(recipe or {})})
+    return read_source(Storage(), loaded, loaded.sources[0], findings or Findings())
+
+
+def read(path, recipe=None, **source):
+    findings = Findings()
+    return Read(list(stream(path, recipe, findings, **source)), findings)
