@@ -98,6 +98,8 @@ def _info_lines(version: "Version") -> Iterator[str]:
     yield field("members", ", ".join(info.members.values()))
     if info.tokenizer:
         yield field("tokenizer", f"{info.tokenizer.name} ({info.tokenizer.vocab_size:,} ids)")
+    if encoder := info.recipe.get("encoder"):
+        yield field("encoder", encoder["name"])
     if info.validation:
         yield field("validation", validation_line(info.validation))
     yield field("folder", version.url())

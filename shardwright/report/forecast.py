@@ -14,6 +14,7 @@ from shardwright.report.tables import Tables
 from shardwright.samples.filters import REASONS
 
 _BATCH_SIZE = 32
+_LIMITS = ("max_length", "max_duration")
 
 
 class Question(NamedTuple):
@@ -35,13 +36,12 @@ class Question(NamedTuple):
 def forecast(tables: Tables, info: Info, question: Question) -> dict[str, Any]:
     question.check(info)
     present = info.recipe["filter"]
-    limits = present | {key: value for key in ("max_length", "max_duration") if (value := getattr(question, key))}
-    conditions = [
-        f"{measure.sql} {'<=' if key.startswith('max') else '>='} {bound!r}::DOUBLE"
-        for measure in measures(info)
-        for key, bound in measure.limits(limits).items()
-    ]
-    passes = " AND ".join([kept_or(REASONS), "length NOT NULL", *conditions])
+    limits = present | {key: value for key in _LIMITS if (value := getattr(question, key))}
+    within = _within(info, limits)
+    # A row comes back only if it was the limits that stopped it, whatever a user's filter calls its reason.
+    passes = (
+        f"{kept_or(REASONS)} AND length NOT NULL AND {within} AND (status = 'kept' OR NOT {_within(info, present)})"
+    )
     # The Loader refuses a sample that is over its budget, so a budget is a limit too.
     fits = f"length <= {question.max_tokens:d}" if question.max_tokens else "true"
     samples, audio, still, over_budget = tables.rows(
@@ -60,16 +60,26 @@ def forecast(tables: Tables, info: Info, question: Question) -> dict[str, Any]:
         "lost": info.kept - still,
         "regained": samples - still,
         "over_budget": over_budget,
-        "unmeasured": _unmeasured(tables, present, limits),
+        "unmeasured": _unmeasured(tables, present, limits, within),
         **_epoch(tables, info, f"{passes} AND {fits}", batching),
     }
 
 
-def _unmeasured(tables: Tables, present: dict[str, Any], limits: dict[str, Any]) -> int:
-    """Rows that a limit which is now raised rejected by their manifest's duration. Any of them might come back."""
-    raised = [key for key in ("max_length", "max_duration") if present[key] is not None and limits[key] > present[key]]
+def _within(info: Info, limits: dict[str, Any]) -> str:
+    """A condition, which is NULL for a row that passes as far as it was measured."""
+    conditions = (
+        f"{measure.sql} {'<=' if key.startswith('max') else '>='} '{bound!r}'::DOUBLE"
+        for measure in measures(info)
+        for key, bound in measure.limits(limits).items()
+    )
+    return f"({' AND '.join(conditions) or 'true'})"
+
+
+def _unmeasured(tables: Tables, present: dict[str, Any], limits: dict[str, Any], within: str) -> int:
+    """Rows with no length that a limit which is now raised rejected. Any of them might come back."""
+    raised = [key for key in _LIMITS if present[key] is not None and limits[key] > present[key]]
     details = " OR ".join(["false", *(f"contains(detail, 'filter.{key} ')" for key in raised)])
-    sql = f"SELECT count(*) FROM ledger WHERE reason = 'too_long' AND length IS NULL AND ({details})"
+    sql = f"SELECT count(*) FROM ledger WHERE length IS NULL AND ({details}) AND {within} IS NOT false"
     return int(tables.rows(sql)[0][0])
 
 

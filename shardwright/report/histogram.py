@@ -29,7 +29,7 @@ class Histogram(NamedTuple):
     """Of the kept samples: min, median, 99% and max."""
     limits: dict[str, float]
     unmeasured: int
-    """Rows that a limit rejected and that have no value here, since they were never fetched."""
+    """Rows that a limit rejected before this was measured: unfetched, or ahead of the encoder."""
 
     @property
     def peak(self) -> int:
@@ -75,16 +75,6 @@ def share(part: float, whole: float) -> str:
     """Never 0% or 100% unless it is so."""
     percent = 100 * part / whole
     return "<0.1%" if 0 < percent < 0.1 else ">99.9%" if 99.9 < percent < 100 else f"{round(percent, 1):g}%"
-
-
-def span(hours: float) -> str:
-    return (
-        f"{hours:,.1f} hours"
-        if hours >= 1
-        else f"{hours * 60:.1f} minutes"
-        if hours >= 1 / 60
-        else f"{hours * 3600:.1f} s"
-    )
 
 
 def histogram(tables: Tables, info: Info, measure: Measure, most_bins: int) -> Histogram:

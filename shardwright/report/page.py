@@ -7,10 +7,10 @@ import jinja2
 from rich.filesize import decimal
 
 from shardwright.dataset.store import Version
-from shardwright.progress import count
+from shardwright.progress import count, span
 from shardwright.report.changes import difference
 from shardwright.report.counts import balances, reasons
-from shardwright.report.histogram import exact, figure, histogram, share, span
+from shardwright.report.histogram import exact, figure, histogram, share
 from shardwright.report.measures import measures
 from shardwright.report.previews import previews
 from shardwright.report.tables import open_tables

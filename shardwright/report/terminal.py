@@ -1,11 +1,12 @@
 """The length histogram and a forecast, as lines for `shardwright info`."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from shardwright.dataset.info import Info
-from shardwright.progress import count
-from shardwright.report.histogram import Histogram, exact, figure, share, span
+from shardwright.progress import count, span
+from shardwright.report.histogram import Bin, Histogram, exact, figure, share
 
 _WIDTH = 30
 
@@ -17,11 +18,12 @@ def histogram_lines(chart: Histogram, blocks: bool) -> Iterator[str]:
     if chart.is_flat:
         return
     full, light = "█░" if blocks else "#."
-    labels = [chart.label(one) for one in chart.bins]
+    bins = list(_without_gaps(chart.bins))
+    labels = [chart.label(one) for one in bins]
     left, right = max(map(len, labels)), max(len(f"{chart.peak:,}"), len("kept"))
     total, running = sum(one.kept for one in chart.bins), 0
     yield f"  {'':{left}} {'':{_WIDTH + 1}} {'kept':>{right}}  up to here"
-    for label, one in zip(labels, chart.bins, strict=True):
+    for label, one in zip(labels, bins, strict=True):
         running += one.kept
         bar = full * -(-_WIDTH * one.kept // chart.peak) + light * -(-_WIDTH * one.rejected // chart.peak)
         notes = [f"{one.rejected:,} rejected"] if one.rejected else []
@@ -29,7 +31,14 @@ def histogram_lines(chart: Histogram, blocks: bool) -> Iterator[str]:
         numbers = f"{one.kept:>{right},}  {share(running, total):>10}"
         yield f"  {label:>{left}} {bar:<{_WIDTH + 1}} {numbers}  {', '.join(notes)}".rstrip()
     if chart.unmeasured:
-        yield f"  Not drawn: {count(chart.unmeasured, 'row')} rejected by the manifest's duration, unmeasured."
+        yield f"  Not drawn: {count(chart.unmeasured, 'row')} that a limit rejected unmeasured."
+
+
+def _without_gaps(bins: list[Bin]) -> Iterator[Bin]:
+    """A run of empty bins takes one line."""
+    for empty, group in groupby(bins, lambda one: not one.kept + one.rejected):
+        run = list(group)
+        yield from [run[0]._replace(high=run[-1].high)] if empty else run
 
 
 def forecast_lines(answer: dict[str, Any], info: Info) -> Iterator[str]:
@@ -46,7 +55,7 @@ def forecast_lines(answer: dict[str, Any], info: Info) -> Iterator[str]:
     if answer["regained"]:
         yield f"  {answer['regained']:,} now rejected would come back"
     if answer["unmeasured"]:
-        yield f"  Up to {answer['unmeasured']:,} more might come back: they were rejected unfetched, so have no length"
+        yield f"  Up to {answer['unmeasured']:,} others might come back: they were rejected before they had a length"
     if answer["batches"]:
         batches = count(answer["batches"], "batch", "batches")
         yield f"  {answer['padding']:.1%} padding, in {batches} for an epoch of {answer['split']}"
