@@ -57,5 +57,10 @@ def prefetch(batches: Iterable[T], device: torch.device) -> Iterator[T]:
 
 
 def _each_tensor(batch: T, change: Callable[[torch.Tensor], Any]) -> T:
-    changed: T = tree_map_only(torch.Tensor, change, batch)
+    changed: T = tree_map_only(torch.Tensor, change, batch, is_leaf=_is_texts)
     return changed
+
+
+def _is_texts(value: Any) -> bool:
+    """Walking through a batch's keys and texts would cost more than moving its tensors."""
+    return type(value) is list and set(map(type, value)) == {str}

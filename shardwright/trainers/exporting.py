@@ -29,7 +29,7 @@ class Clip(NamedTuple):
 class Export:
     def __init__(self, version: Version, out: str, max_samples: int) -> None:
         self.version, self.info, self.out, self.max_samples = version, version.info, out, max_samples
-        self.splits = sorted(version.info.splits, key=lambda split: split != "train")
+        self.splits = list(version.info.splits)
         self.files: list[str] = []
         """The manifests, as against the media."""
         self.record: tuple[str, bytes] | None = None

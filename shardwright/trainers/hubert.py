@@ -75,9 +75,10 @@ def export_fairseq(job: Export) -> Iterator[str]:
 
 
 def export_bin(job: Export) -> Iterator[str]:
-    """source/, label/ and ids.tsv for the first split, and the same in a folder for each other."""
+    """source/, label/ and ids.tsv for `train` or the only split, and the same in a folder for each other."""
     job.require("audio", "text")
-    datasets = {("" if split == job.splits[0] else f"{split}/"): job.dataset(split) for split in job.splits}
+    top = job.splits[0] if len(job.splits) == 1 else "train"
+    datasets = {("" if split == top else f"{split}/"): job.dataset(split) for split in job.splits}
     for data in datasets.values():
         _check_sizes(job, data)
     texts: dict[str, str] = {}
