@@ -33,7 +33,7 @@ Size = tuple[int, int]
 def make_image(data: bytes, mask: bytes | None, recipe: Recipe) -> Media:
     settings, notes = recipe.image, set[str]()
     picture, stored_size, extent = _decode(data, recipe.limits.pixels, _least_side(settings))
-    form, animated = picture.format or "", picture.format != "MPO" and getattr(picture, "is_animated", False)
+    form, animated = picture.format or "", _is_animated(picture)
     orientation = _orientation(picture, notes)
     size = _target(stored_size, settings.size, settings.crop)
     if size[0] * size[1] > recipe.limits.pixels or (settings.codec == "jpg" and max(size) > _JPEG_MAX_SIDE):
@@ -83,6 +83,7 @@ def _decode(
                 raise too_large
             if picture.format == "PNG":  # only this checks the chunks' CRCs
                 Image.open(io.BytesIO(data), formats=("PNG",)).verify()
+            _is_animated(picture)  # a GIF reads on to tell, and keeps the answer
             drafted = picture.draft(None, _target(size, shorter_side, "none")) if shorter_side else None
             picture.load()
     except BadRowError:
@@ -99,6 +100,10 @@ def _decode(
             raise BadRowError("truncated", "the file is cut: it ends before the picture does") from None
         raise BadRowError("unreadable", f"the picture is cut or damaged ({error})") from None
     return (picture, size, drafted[1][2:]) if drafted else (picture, picture.size, picture.size)
+
+
+def _is_animated(picture: Image.Image) -> bool:
+    return picture.format != "MPO" and getattr(picture, "is_animated", False)  # a phone's photo with its depth map
 
 
 def _orientation(picture: Image.Image, notes: set[str]) -> int | None:

@@ -45,7 +45,7 @@ def open_recording(data: bytes, max_seconds: float) -> Recording:
     # soundfile silently stops early in an MP3 that has no length header.
     if not data.startswith((b"ID3", b"\xff")):
         try:
-            file = soundfile.SoundFile(io.BytesIO(data))
+            file = soundfile.SoundFile(_Stored(data))
         except soundfile.SoundFileError:
             pass
         else:
@@ -58,6 +58,16 @@ def open_recording(data: bytes, max_seconds: float) -> Recording:
 def check_size(frames: int, rate: int, channels: int, max_seconds: float) -> None:
     if frames > max_seconds * rate or frames * channels > max_seconds * _VALUES_PER_SECOND:
         raise BadRowError("too_large", f"it decodes to more than limits.seconds allows ({max_seconds:g} s)")
+
+
+class _Stored(io.BytesIO):
+    """A damaged header can make libsndfile seek anywhere, and an exception in its callback prints a traceback."""
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        try:
+            return super().seek(offset, whence)
+        except (ValueError, OverflowError):
+            return -1
 
 
 class _SoundFile(Recording):

@@ -204,11 +204,10 @@ def no_media_column(names: Iterable[str], place: Place) -> UsageError:
     for role, name in place.source.columns.items():
         if role in _MEDIA:
             return _no_such_column(role, name, names, place)
-    return place.error(
-        f"no audio or image column among {_among(names)}. Name it with {place.setting('columns.audio')}=NAME "
-        "(or columns.image), or add a header if there is none",
-        line=1,
-    )
+    remedy = f"Name it with {place.setting('columns.audio')}=NAME (or columns.image), or add a header if there is none"
+    if place.title in place.findings.chosen:
+        remedy += f". If this is no manifest, ignore it with {place.setting('layout')}=folder"
+    return place.error(f"no audio or image column among {_among(names)}. {remedy}", line=1)
 
 
 def _no_such_column(role: str, name: str, names: Iterable[str], place: Place) -> UsageError:

@@ -177,6 +177,13 @@ def test_half_a_file_is_rejected_as_cut(form, size):
     assert (reason, "cut" in detail) == ("truncated", True)
 
 
+def test_an_animation_that_is_cut_anywhere_gives_its_first_frame_or_a_rejection():
+    data = saved(flat("RGB", ORANGE), "GIF", save_all=True, append_images=[flat("RGB", "blue")])
+    for end in range(len(data)):
+        with suppress(BadRowError):
+            assert seen(made(data[:end]))[0, 0].tolist() == list(ORANGE)
+
+
 def test_a_png_that_fits_is_still_checked():
     data = bytearray(photo(form="PNG"))
     data[-14] ^= 1

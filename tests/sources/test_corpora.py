@@ -174,6 +174,14 @@ def test_a_manifest_for_each_split_gives_the_splits(tmp_path, names, source):
     assert read(write(tmp_path, dict.fromkeys(names, TABLE)) / source).good("split") == ["test", "train"]
 
 
+def test_other_json_in_a_folder_is_no_manifest(tmp_path):
+    write(tmp_path, {"about.json": '{"url": "see the licence", "path": "/data"}', "cat/a.jpg": "x"})
+    assert read(tmp_path).good("path", "label") == [("cat/a.jpg", "cat")]
+    write(tmp_path, {"about.json": '{"version": 1, "logo": {"path": "logo.png"}}'})
+    with pytest.raises(UsageError, match=r"ignore it with --set sources\.0\.layout=folder"):
+        read(tmp_path)
+
+
 def test_only_a_star_is_a_pattern(tmp_path):
     write(tmp_path, dict.fromkeys(["day[1].csv", "day1.csv", ".day2.csv", "x/y/day3.csv"], TABLE))
     for pattern, count in {"day[1].csv": 1, "day[1]*": 1, "*.csv": 2, "**/day*.csv": 3}.items():

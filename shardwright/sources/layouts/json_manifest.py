@@ -10,7 +10,7 @@ from shardwright import urls
 from shardwright.recipe.models import column_name
 from shardwright.sources.columns import Record, media_columns, rows_of
 from shardwright.sources.place import Layout, Place
-from shardwright.sources.row import Row
+from shardwright.sources.row import Row, kind_of
 
 MAX_DOCUMENT = 1 << 30
 _DECODER = json.JSONDecoder(strict=False)  # allows a tab inside a string
@@ -101,4 +101,10 @@ def rows(place: Place) -> Iterator[Row]:
     return rows_of(read_records(place), place)
 
 
-LAYOUT = Layout("json", lambda place: bool(first_keys(place) & media_columns(place)), rows)
+def _recognises(place: Place) -> bool:
+    """A file of settings may have a "path" or a "url" too, but it names no medium."""
+    names_media = any(map(kind_of, re.findall(r'\.\w+(?=["?])', opening(place))))
+    return names_media and bool(first_keys(place) & media_columns(place))
+
+
+LAYOUT = Layout("json", _recognises, rows)
