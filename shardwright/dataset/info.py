@@ -40,6 +40,13 @@ class TokenizerInfo(BaseModel):
     """A fairseq dictionary, by id."""
 
 
+class Frame(BaseModel):
+    """One frame of an encoder's output."""
+
+    dtype: str
+    shape: list[int]
+
+
 class Changes(BaseModel):
     """Samples, against the version before."""
 
@@ -70,6 +77,7 @@ class Info(BaseModel):
     class_ids: dict[str, int]
     """Ids by label, as the sources spell it."""
     tokenizer: TokenizerInfo | None
+    frame: Frame | None = None
     code: dict[str, str] = {}
     """Fingerprints of the recipe's `encoder` and of its filter's `function`."""
     recipe: dict[str, Any]

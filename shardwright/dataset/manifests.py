@@ -75,10 +75,19 @@ def _energon(info: Info) -> dict[str, str]:
     }
 
 
+def _lists(dtype: str, depth: int) -> Any:
+    return {"list": _lists(dtype, depth - 1)} if depth else dtype
+
+
 def _card(info: Info) -> str:
     # Without declared features, Hugging Face guesses them from five samples and silently drops the rest.
     fields = [{"name": name, "dtype": dtype} for name, dtype in info.json_fields.items()]
     types: dict[str, dict[str, Any]] = {**_HF_TYPES, "json": {"struct": fields}}
+    if info.frame:
+        names = ["features", *["ref_features"] * ("ref_audio" in info.members)]
+        types["features"] = {
+            "struct": [{"name": name, **_lists(info.frame.dtype, 1 + len(info.frame.shape))} for name in names]
+        }
     features = [{"name": name, **types[role]} for role, name in info.members.items() if role in types]
     features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
     files = [{"split": split, "path": [_path(shard) for shard in info.shards_of(split)]} for split in info.splits]

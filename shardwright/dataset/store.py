@@ -1,6 +1,5 @@
 """A destination, and the versions in it."""
 
-import io
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -135,8 +134,15 @@ class Version:
     def ledger(self, columns: Sequence[str] | None = None, **equal: str) -> "pa.Table":
         """The ledger's rows that have the given values, such as status="kept"."""
         import pyarrow as pa
+        import pyarrow.compute as pc
         import pyarrow.parquet as pq
 
-        filters = [(column, "=", value) for column, value in equal.items()] or None
-        parts = [pq.read_table(io.BytesIO(data), columns=columns, filters=filters) for _, data in self.ledger_files()]
+        parts = []
+        for _, data in self.ledger_files():
+            file = pq.ParquetFile(pa.BufferReader(data))  # read_table would import pandas
+            for group in range(file.num_row_groups):
+                part = file.read_row_group(group, columns and list(dict.fromkeys([*columns, *equal])))
+                for column, value in equal.items():
+                    part = part.filter(pc.equal(part[column], value))
+                parts.append(part.select(columns) if columns else part)
         return pa.concat_tables(parts)

@@ -32,6 +32,7 @@ def collate(samples: Sequence[Sample]) -> Batch:
         if name in has:
             values = column(name, ())
             batch[name], batch[lengths] = pad(values, dtype), _numbers([len(value) for value in values])
+    batch |= stored_features(samples)
     if "image" in has:
         images = [_channels_first(image) for image in column("image")]
         batch["images"], batch["sizes"] = pad(images, images[0].dtype), _numbers([one.shape[1:] for one in images])
@@ -42,6 +43,19 @@ def collate(samples: Sequence[Sample]) -> Batch:
     if "text" in has:
         batch["texts"] = column("text", "")
     batch["dataset_ids"] = _numbers(column("dataset_id", 0))
+    return batch
+
+
+def stored_features(samples: Sequence[Sample]) -> Batch:
+    """An encoder's output, frames first. Codes become int64, as embeddings need."""
+    batch = {}
+    for name in ("features", "ref_features"):
+        if not any(name in sample for sample in samples):
+            continue
+        # In a mix, one dataset may have reference clips and another none.
+        values = [np.asarray(sample[name] if name in sample else sample["features"][:0]) for sample in samples]
+        batch[name] = pad(values, values[0].dtype if values[0].dtype.kind == "f" else np.int64)
+        batch[name.replace("features", "feature_lengths")] = _numbers([len(value) for value in values])
     return batch
 
 

@@ -24,8 +24,10 @@ def decode(key: str, content: Mapping[str, bytes], members: Mapping[str, str], p
     if "extra" in sample:
         sample["extra"] = json.loads(sample["extra"])
     for role, name in members.items():
-        if role != "json":
-            sample[role] = (_planes if planar and role == "image" else _DECODERS[role])(content[name])
+        if role == "features":
+            sample.update(np.load(io.BytesIO(content[name])))
+        elif role != "json":
+            sample[role] = (_planes if planar and role == "image" else DECODERS[role])(content[name])
     return sample
 
 
@@ -73,7 +75,7 @@ def _tokens(data: bytes) -> NDArray[np.int32]:
     return np.frombuffer(data, "<i4", offset=10 + int.from_bytes(data[8:10], "little")).copy()
 
 
-_DECODERS: dict[str, Callable[[bytes], Any]] = {
+DECODERS: dict[str, Callable[[bytes], Any]] = {
     "audio": _audio,
     "ref_audio": _audio,
     "image": _picture,

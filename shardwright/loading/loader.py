@@ -173,6 +173,9 @@ def _check_datasets(datasets: Sequence[Any]) -> None:
         raise UsageError("data must be what open_dataset returns, or a list of those, and none may be empty.")
     if len({data.info.sample_rate if data.info.kind == "audio" else None for data in datasets}) > 1:
         raise UsageError("Datasets in a mix must be of one kind and one sample rate. Build them alike.")
+    tokenizers = {data.info.tokenizer.fingerprint for data in datasets if data.info.tokenizer}
+    if len(tokenizers) > 1 or len({data.info.code.get("encoder") for data in datasets}) > 1:
+        raise UsageError("Datasets in a mix must have one tokenizer and one encoder, or ids and features would clash.")
 
 
 def _check_whole(least: int, **values: Any) -> None:

@@ -1,15 +1,19 @@
 """From a finished attempt to its ledger and its info.json."""
 
+import io
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import soundfile
 import xxhash
 
-from shardwright.dataset.info import Changes, Info, SourceCounts, Split
+from shardwright.dataset import tar
+from shardwright.dataset.info import Changes, Frame, Info, SourceCounts, Split
 from shardwright.dataset.manifests import cosmos_can_read
 from shardwright.errors import BROKEN
 from shardwright.progress import count
@@ -132,6 +136,7 @@ def describe(attempt: Attempt) -> Info:
             for name, own in (("encoder", blueprint.encoder), ("function", blueprint.function))
             if own
         },
+        frame=_frame(attempt) if blueprint.encoder and shards else None,
         recipe=recipe.model_dump(mode="json"),
         libraries={name: version(name) for name in _LIBRARIES} | {"libsndfile": soundfile.__libsndfile_version__},
         ledger={},
@@ -139,6 +144,19 @@ def describe(attempt: Attempt) -> Info:
     )
     info.warnings = [*attempt.warnings, *_warnings(attempt, info, example)]
     return info
+
+
+def _frame(attempt: Attempt) -> Frame | None:
+    """As the first sample has it."""
+    shard, offset, size, expected = attempt.db.run(
+        """SELECT shard, "offset", size, checksum FROM ledger WHERE shard NOT NULL ORDER BY key LIMIT 1"""
+    )[0]
+    with suppress(FileNotFoundError):  # a missing or damaged shard is the validation's to report
+        sample = attempt.store.storage.read(attempt.store.url("shards", shard), offset, offset + size)
+        if tar.checksum(sample) == expected:
+            features = np.load(io.BytesIO(tar.unpack(sample)["npz"]))["features"]
+            return Frame(dtype=features.dtype.name, shape=list(features.shape[1:]))
+    return None
 
 
 def _warnings(attempt: Attempt, info: Info, leaked: str | None) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from shardwright.errors import UsageError
-from shardwright.loading.collate import pad
+from shardwright.loading.collate import pad, stored_features
 from shardwright.loading.decode import Sample
 from shardwright.loading.device import to_device
 from shardwright.trainers.exporting import Clip, Export
@@ -41,7 +41,7 @@ def collate(samples: Sequence[Sample]) -> dict[str, Any]:
     if any("ref_audio" in sample for sample in samples):
         references = [clip if len(clip := sample.get("ref_audio", ())) else [_PADDING] for sample in samples]
         batch["ref_audio_tokens"] = pad(references, np.float32, _PADDING)
-    return batch
+    return batch | stored_features(samples)
 
 
 class _Clip(NamedTuple):
@@ -53,7 +53,10 @@ class _Clip(NamedTuple):
 
 
 class Packer:
-    """Turns a collated batch into the sequences that the model trains on. Give it an encoder that is on `device`."""
+    """Turns a collated batch into the sequences that the model trains on.
+
+    Features that the dataset stores are used as they are. For other datasets, give it an encoder that is on `device`.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,8 @@ class Packer:
         dataset_ids = batch["dataset_ids"].tolist()
         count = max(self._num_datasets, max(dataset_ids) + 1)
         seconds, tokens_used = np.zeros(count, np.float32), np.zeros(count, np.int64)
-        targets, references = self._encode(batch, "audio"), self._encode(batch, "ref_audio")
+        patches_of = self._fold if "features" in batch else self._encode
+        targets, references = patches_of(batch, ""), patches_of(batch, "ref_")
         tracks, clips = [], []
         for row, text in enumerate(batch["text_tokens"].tolist()):
             text = [token for token in text if token != _PADDING]
@@ -94,9 +98,23 @@ class Packer:
         counters = {"audio_duration_consumed": seconds.astype(np.int64), "text_token_consumed": tokens_used}
         return self._assemble(tracks, clips, dataset_ids, counters)
 
-    def _encode(self, batch: Mapping[str, Any], name: str) -> list[torch.Tensor | None]:
+    def _fold(self, batch: Mapping[str, Any], prefix: str) -> list[torch.Tensor | None]:
+        """Each clip's stored frames as [patches, patch_size, D]."""
+        if f"{prefix}features" not in batch:
+            return [None] * len(batch["is_prompts"])
+        folded: list[torch.Tensor | None] = []
+        stored, counts = to_device(batch[f"{prefix}features"], self._device), batch[f"{prefix}feature_lengths"].tolist()
+        for frames, count in zip(stored, counts, strict=True):
+            if not count:
+                folded.append(None)
+                continue
+            padded = torch.nn.functional.pad(frames[:count].reshape(count, -1), (0, 0, 0, -count % self._patch_size))
+            folded.append(padded.reshape(-1, self._patch_size, padded.shape[1]))
+        return folded
+
+    def _encode(self, batch: Mapping[str, Any], prefix: str) -> list[torch.Tensor | None]:
         """Each clip as [patches, patch_size, D], encoded alone so that it does not depend on its batch-mates."""
-        waves = batch.get(f"{name}_tokens")
+        waves = batch.get(f"{prefix}audio_tokens")
         if waves is None:
             return [None] * len(batch["is_prompts"])
         lengths, encoder, encoded = (waves != _PADDING).sum(1).tolist(), self._encoder, list[torch.Tensor | None]()

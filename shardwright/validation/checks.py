@@ -38,6 +38,9 @@ def check_sample(sample: Sample, info: Info, recipe: Recipe) -> None:
         expect("an image of shape and type", (image.shape, image.dtype), ((*size, 3), np.uint8))
         expect("a mask of shape", sample["mask"].shape if "mask" in sample else size, size)
         extent = Extent(len(tokens), width=image.shape[1], height=image.shape[0])
+    if "features" in sample:
+        expect("finite features:", bool(np.isfinite(sample["features"]).all()), True)
+        extent = extent._replace(frames=len(sample["features"]), ref_frames=len(sample.get("ref_features", ())))
     expect("the recorded length", sample["length"], measure(extent, recipe))
 
 

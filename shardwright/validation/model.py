@@ -29,6 +29,8 @@ class TinyModel(nn.Module):
             hidden = self.pixels(batch["images"][:, :, ::step, ::step] / 255).tanh().mean((2, 3))
         if "tokens" in batch and batch["tokens"].shape[1]:
             hidden = hidden + self.ids(batch["tokens"] % _ROWS).mean(1)
+        if "features" in batch:
+            hidden = hidden + batch["features"].flatten(1).float().mean(1, keepdim=True).tanh()
         if packed is not None:
             sequence = self.ids(packed["text_tokens"] % _ROWS) * packed["text_mask"][..., None]
             hidden = hidden + (

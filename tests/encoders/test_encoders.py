@@ -9,7 +9,7 @@ import torch
 import shardwright
 from shardwright.errors import ShardwrightError
 from shardwright.trainers import voxcpm
-from tests.corpora import clip, edit_manifest, photos, reasons, speech, stored, write
+from tests.corpora import clip, edit_manifest, photos, reasons, speech, stored, version_of, write
 
 TOLERANCE = {"atol": 1e-3, "rtol": 1e-3}
 CODEC = """
@@ -32,7 +32,8 @@ def features(sample, name="features"):
 
 def loaded(destination):
     """Each sample's features, by key, as they come out of the Loader."""
-    batches = shardwright.Loader(shardwright.open_dataset(str(destination)), batch_size=5)
+    splits = [shardwright.open_dataset(str(destination), split) for split in version_of(destination).info.splits]
+    batches = shardwright.Loader(splits, batch_size=5)
     return {
         key: padded[:frames].numpy()
         for batch in batches
@@ -51,6 +52,9 @@ def test_the_packer_takes_stored_log_mel_in_place_of_its_encoder(build, tmp_path
         return voxcpm.Packer(encoder, patch_size=2)(voxcpm.collate([data[index] for index in range(8)]))
 
     torch.testing.assert_close(packed("out", object()), packed("plain", voxcpm.LogMel()), **TOLERANCE)
+
+    with pytest.raises(ShardwrightError, match="one encoder"):
+        shardwright.Loader([shardwright.open_dataset(str(tmp_path / name)) for name in ("out", "plain")], 2)
 
     import datasets
 
