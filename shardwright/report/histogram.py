@@ -104,7 +104,9 @@ def _edges(
     """A few outliers, or a limit far away, must not squeeze all the rest into one bar."""
     reach = 3 * spread["99%"]
     low = min([float(values[0]), *limits])
-    high = max([float(values[values <= reach][-1]), *(limit for limit in limits if limit <= reach)])
+    near = [limit for limit in limits if limit <= reach]
+    reach = min(reach, 1.5 * max([spread["max"], *near]))
+    high = max([float(values[values <= reach][-1]), *near])
     step = _round_step(max(high - low, 0.01 * most) / most, whole)
     first, last = math.ceil(round(low / step, 9)) - 1, math.ceil(round(high / step, 9))
     edges = [round(number * step, 9) for number in range(first, last + 1)]
@@ -113,5 +115,6 @@ def _edges(
 
 def _round_step(least: float, whole: bool) -> float:
     power = 10.0 ** math.floor(math.log10(least))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
+    factors = (1, 2, 2.5, 5, 10) if power >= 10 else (1, 2, 5, 10)
+    step = next(factor * power for factor in factors if factor * power >= least * (1 - 1e-9))
     return max(step, 1) if whole else step

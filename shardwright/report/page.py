@@ -44,6 +44,7 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # it is rendered once, so compiling is the larger cost
     )
     environment.filters.update(
         counted=count, number=exact, figure=figure, short=_short, size=decimal, span=span, share=share

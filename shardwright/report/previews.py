@@ -20,12 +20,12 @@ _THUMBNAIL = (200, 200)
 _READ_BYTES = 64 << 20
 _PIXELS = 40_000_000
 _READABLE = f"""
-SELECT id, shard, "offset", size, checksum, length, split, speaker, label, num_samples, width, height, key FROM ledger
-WHERE status = 'kept' AND size <= {_READ_BYTES} AND coalesce(width * height, 0) <= {_PIXELS}
+SELECT id, shard, "offset", size, checksum, length, split, speaker, label, num_samples, width, height, key, media_hash
+FROM ledger WHERE status = 'kept' AND size <= {_READ_BYTES} AND coalesce(width * height, 0) <= {_PIXELS}
 """
 # Keys are hashes, so the first are a random choice that lasts between versions. Classes and speakers take turns.
 _SPREAD = f"""
-FROM ({_READABLE} ORDER BY key LIMIT 2000)
+FROM ({_READABLE} ORDER BY key LIMIT 2000) QUALIFY row_number() OVER (PARTITION BY media_hash ORDER BY key) = 1
 ORDER BY row_number() OVER (PARTITION BY label, speaker ORDER BY key), key LIMIT {max(_SHOWN.values())}
 """
 
@@ -44,6 +44,7 @@ class Row(NamedTuple):
     width: int | None
     height: int | None
     key: str
+    media_hash: str
 
 
 class Preview(NamedTuple):
@@ -58,11 +59,13 @@ class Preview(NamedTuple):
 
 
 def previews(tables: Tables, version: Version) -> list[Preview]:
-    kind, notes = version.info.kind, {}
+    kind = version.info.kind
+    notes: dict[Row, str] = {}
     if kind == "audio":  # a transcript that doesn't fit its clip shows at the extremes first
         for note, order in (("shortest", "length"), ("longest", "length DESC")):
             notes |= {Row(*row): note for row in tables.rows(f"{_READABLE} ORDER BY {order}, key LIMIT 1")}
-    chosen, left = [], _READ_BYTES
+    chosen: list[Row] = []
+    left = _READ_BYTES
     for row in dict.fromkeys([*notes, *map(Row._make, tables.rows(_SPREAD))]):
         if row.size <= left and len(chosen) < _SHOWN[kind]:
             chosen.append(row)

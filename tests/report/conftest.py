@@ -29,10 +29,10 @@ def hostile_speech(build, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def many_classes(build, tmp_path_factory):
-    """Two classes of 10 pictures, and 40 of one."""
+    """Two classes of 10 samples, and 40 of one. The first class has one picture ten times."""
     folder = tmp_path_factory.mktemp("classes")
     labels = [MARKUP] * 10 + [UNBROKEN] * 10 + [f"class{n}" for n in range(40)]
-    pictures = {f"{n}.jpg": photo(640 + 8 * n, 480, n) for n in range(len(labels))}
+    pictures = {f"{n}.jpg": photo(640 + 8 * max(n, 9), 480, max(n, 9)) for n in range(len(labels))}
     rows = ({"image": name, "label": label} for name, label in zip(pictures, labels, strict=True))
     build(write(folder, pictures | {"rows.jsonl": jsonl(rows)}) / "rows.jsonl", folder / "out")
     return folder / "out"

@@ -2,15 +2,11 @@ import base64
 import html
 import io
 import re
-import shutil
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import soundfile
 
-from shardwright.dataset.tar import checksum
 from shardwright.report.page import write_report
 from shardwright.report.previews import CLIP_BYTES
 from tests.corpora import clip, edit_manifest, jsonl, speech, stored, version_of, write
@@ -41,7 +37,7 @@ def test_the_report_is_published_with_its_version_and_refers_to_nothing_outside(
 
 def test_every_row_is_counted_and_each_reason_has_examples(limited):
     page = page_of(limited)
-    assert "clips kept 20 of 40 rows rejected 20" in words(page, "summary")
+    assert re.match("clips kept 20 rows rejected 20 .* Of 40 rows: 50% kept 50% filtered$", words(page, "summary"))
     assert "too_long 20 20.wav length 25 is over filter.max_length (24)" in words(page, "rejected")
     assert "Not drawn: 7 rows" in words(page, "lengths")
 
@@ -62,22 +58,23 @@ def test_lists_and_texts_are_bounded(many_classes):
     assert "Classes 42" in words(page, "balance")
     assert "32 others; the smallest has 1 32 53.3%" in words(page, "balance")
     assert len(re.findall("class\\d+", words(page, "samples"))) >= 22, "the classes take turns"
+    assert len(set(media(page))) == 24
     assert "W" * 200 not in page
     assert len(page) < 200_000
 
 
-def test_any_string_is_a_reason(limited, tmp_path):
-    version = version_of(shutil.copytree(limited, tmp_path / "copy"))
-    ledger, file = version.ledger(), io.BytesIO()
-    reasons = [reason and f"<it's> {n}" for n, reason in enumerate(ledger["reason"].to_pylist())]
-    pq.write_table(ledger.drop_columns("reason").append_column("reason", pa.array(reasons)), file)
-    version.store.storage.write(version.url("ledger/0.parquet"), file.getvalue())
-    version.info.ledger["0.parquet"] = checksum(file.getvalue())
-    version.info.rejected = dict.fromkeys(filter(None, reasons), 1)
-    write_report(version, None)
-    shown = words(version.store.storage.read(version.url("report.html")).decode(), "rejected")
-    assert len(re.findall(r"<it's> \d+ 1 \d+\.wav", shown)) == 12
-    assert shown.endswith("8 other reasons 8")
+def test_a_users_filter_may_give_any_number_of_reasons(build, tmp_path):
+    code = """
+def judge(sample):
+    number = int(sample["text"].split()[0].removeprefix("clip"))
+    return f"<it's> {number}" if number >= 4 else None
+"""
+    function = write(tmp_path, {"own.py": code}) / "own.py"
+    build(speech(tmp_path, 20), tmp_path / "out", filter={"function": f"{function}:judge"})
+    page = page_of(tmp_path / "out")
+    assert len(re.findall(r"<it's> (\d+) 1 wav/\1\.wav", words(page, "rejected"))) == 12
+    assert words(page, "rejected").endswith("4 other reasons 4")
+    assert sorted(re.findall(r"clip(\d+)", words(page))) == ["0", "1", "2", "3"]
 
 
 def test_an_excluded_speaker_leaves_no_trace(build, cli, tmp_path):
