@@ -1,5 +1,6 @@
 """Worker processes that fail alone and never outlive their parent."""
 
+import ctypes
 import multiprocessing
 import os
 import shutil
@@ -96,6 +97,13 @@ def usable_cores() -> int:
     return int(cpu_count())
 
 
+def _reuse_memory() -> None:
+    """glibc hands each clip's arrays back to the kernel, and faulting them in again costs a tenth of the time."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(-3, 16 << 20)  # M_MMAP_THRESHOLD
+        mallopt(-1, 48 << 20)  # M_TRIM_THRESHOLD
+
+
 def _prepare(preload: str, scratch: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a handler in Python would wait for a stuck codec
@@ -104,4 +112,5 @@ def _prepare(preload: str, scratch: Path) -> None:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     multiprocessing.current_process().daemon = False  # the smoke test starts workers of its own
     exit_with_parent(scratch)
+    _reuse_memory()
     import_module(preload)

@@ -64,7 +64,7 @@ def relative(url: str, folder: str) -> str | None:
     """The path of `url` below `folder`: empty if they are the same, None if it lies outside."""
     if url == folder:
         return ""
-    if is_chained(folder):
+    if "::" in folder and is_chained(folder):
         (protocol, path, tail), (own_protocol, own_path, own_tail) = split(folder), split(url)
         return (
             relative("/" + own_path.lstrip("/"), "/" + path.lstrip("/"))

@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -56,8 +57,13 @@ class LedgerRow:
         self.status, self.reason, self.detail = "rejected", reason, detail
         self.shard = self.offset = self.size = self.checksum = None
 
+    def __reduce__(self) -> tuple[type["LedgerRow"], tuple[Any, ...]]:
+        """Every row goes to a worker and back, and pickle's own way with slots is four times as slow."""
+        return LedgerRow, _values(self)
+
 
 COLUMNS = tuple(LedgerRow.__slots__)
+_values = attrgetter(*COLUMNS)
 # The columns that depend on the media alone, and so outlive a change of text or tokenizer.
 MEASURES = (
     "media_hash", "num_samples", "ref_num_samples", "width", "height", "source_width", "source_height",
@@ -75,8 +81,6 @@ def schema_of(record: type) -> "pa.Schema":
 
 
 def to_table(records: Sequence[Any], schema: "pa.Schema") -> "pa.Table":
-    from operator import attrgetter
-
     import pyarrow as pa
 
     return pa.table(

@@ -9,6 +9,8 @@ import xxhash
 BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
 CHECKSUM = "xxh3_64"
+_BLANK = tarfile.TarInfo().tobuf(tarfile.USTAR_FORMAT)  # no name, and its size, time and owner are 0
+_BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])
 
 
 class Scan(NamedTuple):
@@ -29,9 +31,13 @@ def content_hash(data: bytes) -> str:
 def pack(key: str, members: Mapping[str, bytes]) -> bytes:
     pieces = []
     for name, data in members.items():
-        header = tarfile.TarInfo(f"{key}.{name}")  # its time and owner are 0
-        header.size = len(data)
-        pieces += [header.tobuf(tarfile.USTAR_FORMAT), data, bytes(-len(data) % BLOCK)]
+        # Only three fields differ between headers, and tarfile takes a tenth of a clip's decoding time to write all.
+        path, size = f"{key}.{name}".encode(), b"%011o" % len(data)
+        if len(path) > 100 or len(size) > 11:
+            raise ValueError(f"USTAR cannot hold the member {path!r} of {len(data):,} bytes")
+        total = b"%06o" % (_BLANK_SUM + sum(path) + sum(size))
+        pieces += [path, _BLANK[len(path) : 124], size, _BLANK[135:148], total, _BLANK[154:], data]
+        pieces.append(END[: -len(data) % BLOCK])
     return b"".join(pieces)
 
 

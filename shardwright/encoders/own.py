@@ -10,7 +10,7 @@ from shardwright.recipe import Recipe
 
 class Own:
     def __init__(self, model: Any, recipe: Recipe, device: torch.device) -> None:
-        self._model = model.to(device).eval() if isinstance(model, torch.nn.Module) else model
+        self._model: Any = model.to(device).eval() if isinstance(model, torch.nn.Module) else model
         self._device, self._rate = device, recipe.audio.sample_rate
         is_vae = hasattr(model, "hop_length") and hasattr(model, "encode")
         self._patch = int(model.hop_length) * (recipe.length.patch_size or 1) if is_vae else 0

@@ -3,14 +3,14 @@
 import io
 import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
-import av
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 from PIL import Image
+
+from shardwright.samples.flac import plain_flac
 
 Sample = dict[str, Any]
 
@@ -34,26 +34,9 @@ def decode(key: str, content: Mapping[str, bytes], members: Mapping[str, str], p
 def _audio(data: bytes) -> NDArray[np.float32]:
     if not data:
         return np.zeros(0, np.float32)
-    samples = _plain_flac(data)
-    return np.asarray(soundfile.read(io.BytesIO(data), dtype="float32")[0]) if samples is None else samples
-
-
-def _plain_flac(data: bytes) -> NDArray[np.float32] | None:
-    """16-bit mono FLAC goes to FFmpeg's decoder as one packet, which is faster than libsndfile. None for the rest."""
-    stream_info = int.from_bytes(data[18:26])  # 20 bits of rate, 3 of channels - 1, 5 of depth - 1, 36 of samples
-    if not data.startswith(b"fLaC") or stream_info >> 36 & 0xFF != 15:
-        return None
-    start, last = 4, False
-    while not last and start < len(data):  # past the metadata blocks
-        start, last = start + 4 + int.from_bytes(data[start + 1 : start + 4]), data[start] > 127
-    decoder = av.CodecContext.create("flac", "r")
-    decoder.thread_count, decoder.extradata = 1, data[8:42]
-    with suppress(av.FFmpegError):
-        frames = decoder.decode(av.Packet(data[start:]))
-        pcm = np.frombuffer(b"".join([memoryview(frame.planes[0])[: 2 * frame.samples] for frame in frames]), np.int16)
-        if len(pcm) == stream_info % 2**36:
-            return pcm * np.float32(1 / 32768)
-    return None
+    if (pcm := plain_flac(data)) is not None:
+        return pcm * np.float32(1 / 32768)
+    return np.asarray(soundfile.read(io.BytesIO(data), dtype="float32")[0])
 
 
 def _open(data: bytes) -> Image.Image:

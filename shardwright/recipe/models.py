@@ -12,7 +12,9 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    ValidationInfo,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 
@@ -74,6 +76,15 @@ class Section(BaseModel):
         validate_default=True,
         hide_input_in_errors=True,
     )
+
+    @field_validator(
+        "codec", "crop", "unicode", "case", "model", "device", "dtype", "kind", mode="before", check_fields=False
+    )
+    @classmethod
+    def _in_any_case(cls, value: Any, field: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
+        return value.upper() if field.field_name == "unicode" else value.lower().replace("jpeg", "jpg")
 
 
 def section_in(annotation: Any) -> type[Section] | None:

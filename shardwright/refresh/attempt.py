@@ -74,7 +74,7 @@ class Attempt:
         before = self.parent.info if self.parent else None
         tokenizer = load_tokenizer(run.recipe.text, storage, before.tokenizer if before else None)
         encoder = identify_encoder(run.recipe)
-        self.listing = list_rows(db, storage, run.recipe, before.kind if before else None)
+        self.listing = list_rows(db, storage, run.local.pool, run.recipe, before.kind if before else None)
         self.blueprint = Blueprint.draw(run.recipe, self.listing.kind, self.listing.has, tokenizer, encoder)
         self.job = Job(self.blueprint, self.store, self.store.log.condemned(self.entry))
         self.known = Known(db, self.store, self.parent, self.job.condemned, self.scratch)
@@ -105,7 +105,10 @@ class Attempt:
         run = self.run
         if self._rounds and not run.recipe.dedup:
             return 0
-        compare(self.db, self.store.storage, self.blueprint)
+        same_limits = self.parent is not None and self.parent.info.recipe["filter"] == run.recipe.filter.model_dump(
+            mode="json"
+        )
+        compare(self.db, self.store.storage, self.blueprint, same_limits)
         self.lots, units = assign(
             self.db, self.blueprint, self.known.lots, capacity(self.job), run.remix and not self._rounds
         )
@@ -130,7 +133,7 @@ class Attempt:
         lots = [self.known.add(rows, Rank.THIS_RUN, shard) for shard, rows in result.shards]
         if result.rejected:
             self.known.add(result.rejected, Rank.THIS_RUN)
-            self.db.insert("settled", to_table(result.rejected, SCHEMA))
+            self.db.insert("settled", result.rejected)
         with self._lock:
             self.lots += lots
             self.run.fetched += result.fetched
@@ -156,7 +159,7 @@ class Attempt:
             self.run.fetched += fetched and row.status != "kept"
             if row.status == "kept" or row.detail == BY_FUNCTION:
                 row.reject("too_long", "")  # a reason that is judged again from the measures
-        self.known.add([item.row for item in made], Rank.RECEIPT)
+        self.known.add(to_table([item.row for item in made], SCHEMA), Rank.RECEIPT)
 
     def _class_list(self) -> Sequence[str]:
         classes = self.run.recipe.classes

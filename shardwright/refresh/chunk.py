@@ -28,7 +28,7 @@ def build_chunk(blueprint_file: Path, store: Store, works: Sequence[Work], outpu
     """The rows come back with their offsets in `output`. If the process dies, `marker(output)` names the row."""
     tools, fetcher = _tools(blueprint_file), Fetcher(store, works)
     media = MediaMaker(tools.blueprint, fetcher)
-    with closing(media), output.open("wb") as samples, marker(output).open("wb") as current:
+    with closing(fetcher), closing(media), output.open("wb") as samples, marker(output).open("wb") as current:
         _Chunk(tools, fetcher, media, samples, current).build(works)
     return [Done(work.row, work.row.key in media.fetched) for work in works]
 

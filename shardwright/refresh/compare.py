@@ -42,13 +42,14 @@ WHERE r.reason IS NULL AND r.file_reason IS NULL AND (k.rank = {Rank.THIS_RUN:d}
 _BEST = f"""QUALIFY row_number() OVER (PARTITION BY r.n
     ORDER BY k.rank > {Rank.THIS_RUN:d}, k.lot IS NULL, NOT same_labels, k.media_hash IS NULL, k.rank,
         k.lot DESC) = 1"""
-_MEASURED = """
+_MEASURED = f"""
 SELECT m.n, m.same_labels, m.num_tokens, m.num_samples, m.ref_num_samples, m.width, m.height,
     least(m.source_width, m.source_height), CASE WHEN m.encoder_fingerprint = $encoder THEN m.num_frames END,
     m.ref_num_frames, r.label, r.source,
     CASE WHEN NOT same_labels THEN l.text END, CASE WHEN NOT same_labels THEN l.text_url END
 FROM matched m JOIN rows r USING (n) JOIN listed l USING (n)
-WHERE m.media_hash NOT NULL AND ($all OR NOT same_labels)
+WHERE m.media_hash NOT NULL AND (NOT same_labels OR (
+    $has_limits AND NOT ($same_limits AND m.rank = {Rank.PARENT:d} AND m.status = 'kept')))
 """
 _STATE = f"""
 CREATE OR REPLACE TABLE state AS
@@ -96,7 +97,8 @@ FROM (
 """
 
 
-def compare(db: Database, storage: Storage, blueprint: Blueprint) -> None:
+def compare(db: Database, storage: Storage, blueprint: Blueprint, same_limits: bool) -> None:
+    """With `same_limits`, what the last version kept needs no judging again."""
     recipe = blueprint.recipe
     several = db.value("SELECT count(*) FROM learnt")
     db.run(
@@ -108,7 +110,8 @@ def compare(db: Database, storage: Storage, blueprint: Blueprint) -> None:
     db.create("judged", _JUDGED.empty_table())
     if blueprint.limits or recipe.dedup:
         with ThreadPoolExecutor(32) as threads:
-            for batch in db.batches(_MEASURED, all=bool(blueprint.limits), encoder=blueprint.encoder_fingerprint):
+            facts = {"has_limits": bool(blueprint.limits), "same_limits": same_limits}
+            for batch in db.batches(_MEASURED, encoder=blueprint.encoder_fingerprint, **facts):
                 files = {f[0]: threads.submit(storage.read, f[-1]) for f in batch if f[-1]}
                 verdicts = (_judge(blueprint, fields, files.get(fields[0])) for fields in batch)
                 db.insert_tuples("judged", _JUDGED, list(filter(None, verdicts)))

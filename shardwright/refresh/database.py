@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-_MEMORY = "512MB"
+_MEMORY = "480MB"
 
 
 class Database:
@@ -55,7 +55,7 @@ class Database:
 
     def insert_tuples(self, table: str, schema: pa.Schema, tuples: Sequence[Sequence[Any]]) -> None:
         if tuples:
-            self.insert(table, pa.table(list(zip(*tuples, strict=True)), schema=schema))
+            self.insert(table, table_of(tuples, schema))
 
     def close(self) -> None:
         with self._lock:
@@ -70,6 +70,10 @@ class Database:
     def _with(self, content: pa.Table, sql: str) -> None:
         with self._cursor() as cursor:
             cursor.register("incoming", content).execute(sql)
+
+
+def table_of(tuples: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
+    return pa.table(list(zip(*tuples, strict=True)), schema=schema)
 
 
 def literal(text: object) -> str:

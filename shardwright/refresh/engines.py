@@ -32,12 +32,12 @@ class Engine(Protocol):
 
 class LocalEngine:
     def __init__(self, workers: int, scratch: Path) -> None:
-        self._pool, self._scratch = Pool(workers, _WORKER, scratch), scratch
+        self.pool, self._scratch = Pool(workers, _WORKER, scratch), scratch
         self._waiting: set[Future[UnitResult]] = set()
         self.slots = workers + 1  # so that no worker rests while a shard is uploaded
 
     def start(self, job: Job) -> None:
-        self._job, self.shop = job, Workshop(self._pool, self._scratch, self._scratch / f"{uuid.uuid4().hex}.blueprint")
+        self._job, self.shop = job, Workshop(self.pool, self._scratch, self._scratch / f"{uuid.uuid4().hex}.blueprint")
         self.shop.blueprint_file.write_bytes(pickle.dumps(job.blueprint))
 
     def build(self, works: Sequence[Work], on_rows: Callable[[int], None]) -> UnitResult:
@@ -59,7 +59,7 @@ class LocalEngine:
         return result.result()
 
     def close(self) -> None:
-        self._pool.close()
+        self.pool.close()
         for result in list(self._waiting):
             result.cancel()
 

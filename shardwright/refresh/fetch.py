@@ -52,6 +52,13 @@ class Fetcher:
             pack: list(dict.fromkeys(str(w.part) for w in group)) for pack, group in groupby(streamed, lambda w: w.pack)
         }
 
+    def close(self) -> None:
+        """At once, because the garbage collector would let many chunks' bytes pile up."""
+        self._ahead.clear()
+        self._streams.clear()
+        self._read.cache_clear()
+        self._streamed = (None, b"")
+
     def file(self, url: str, part: str | None = None) -> bytes:
         try:
             return self._ahead[url, part]() if (url, part) in self._ahead else self._read(url, part)

@@ -1,7 +1,6 @@
 """What earlier work settled: the last version's ledger, the receipts of unfinished runs, and this run's units."""
 
 import io
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from pathlib import Path
@@ -13,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from shardwright.dataset.info import Shard
-from shardwright.dataset.ledger import LedgerRow, schema_of, to_table
+from shardwright.dataset.ledger import LedgerRow, schema_of
 from shardwright.dataset.store import RECEIPT, Store, Version
 from shardwright.progress import count
 from shardwright.refresh.database import Database, literal
@@ -65,13 +64,10 @@ class Known:
             for start in range(0, len(names), 64):
                 for found in threads.map(lambda url: _read_receipt(store, url), self.receipts[start : start + 64]):
                     if found and stands(found[0]) and f"shards/{found[0].name}" not in condemned:
-                        self._add(found[1], Rank.RECEIPT, found[0])
+                        self.add(found[1], Rank.RECEIPT, found[0])
 
-    def add(self, rows: Sequence[LedgerRow], rank: Rank, shard: Shard | None = None) -> int:
+    def add(self, table: pa.Table, rank: Rank, shard: Shard | None = None) -> int:
         """Returns the shard's lot."""
-        return self._add(to_table(rows, SCHEMA), rank, shard)
-
-    def _add(self, table: pa.Table, rank: Rank, shard: Shard | None) -> int:
         with self._lock:
             self.lots += [Lot(shard, rank)] if shard else []
             lot = len(self.lots) - 1
@@ -98,9 +94,9 @@ class Known:
         )
 
 
-def receipt(shard: Shard, rows: Sequence[LedgerRow]) -> bytes:
+def receipt(shard: Shard, rows: pa.Table) -> bytes:
     file = io.BytesIO()
-    pq.write_table(to_table(rows, SCHEMA).replace_schema_metadata({"shard": shard.model_dump_json()}), file)
+    pq.write_table(rows.replace_schema_metadata({"shard": shard.model_dump_json()}), file)
     return file.getvalue()
 
 

@@ -1,9 +1,10 @@
 """Reading the sources into the table `listed`, and judging what needs no file to judge."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice
 from operator import attrgetter
 from typing import Any
@@ -13,15 +14,18 @@ import pyarrow as pa
 from shardwright import urls
 from shardwright.dataset.ledger import schema_of
 from shardwright.errors import UsageError
+from shardwright.processes import Pool
 from shardwright.progress import advance
 from shardwright.recipe import Recipe, Source
 from shardwright.recipe.models import ColumnFilter, column_name, split_name
-from shardwright.refresh.database import Database
+from shardwright.refresh.database import Database, table_of
+from shardwright.refresh.stamps import stamp_ahead
 from shardwright.sources.discovery import read_source
 from shardwright.sources.place import Findings
 from shardwright.sources.row import Row, as_name, as_number
 from shardwright.storage import Storage
 
+_BATCH = 20_000
 _ROW = schema_of(Row)
 _SCHEMA = pa.schema(
     [
@@ -43,7 +47,7 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
 
 
-def list_rows(db: Database, storage: Storage, recipe: Recipe, kind_before: str | None) -> Listing:
+def list_rows(db: Database, storage: Storage, pool: Pool, recipe: Recipe, kind_before: str | None) -> Listing:
     db.create("listed", _SCHEMA.empty_table())
     listing, numbers, seen_columns = Listing(), count(), set[str]()
     for source in recipe.sources:
@@ -51,14 +55,7 @@ def list_rows(db: Database, storage: Storage, recipe: Recipe, kind_before: str |
         rows = _completed(
             read_source(storage, recipe, source, findings), recipe, source, findings, numbers, seen_columns
         )
-        listed = 0
-        while batch := list(islice(rows, 20_000)):
-            try:
-                db.insert_tuples("listed", _SCHEMA, batch)
-            except UnicodeEncodeError:
-                db.insert_tuples("listed", _SCHEMA, [_printable(fields) for fields in batch])
-            advance(f"Listing {source.name}", listed := listed + len(batch), 0)
-        if not listed:
+        if not _store(db, rows, source, partial(stamp_ahead, pool, storage)):
             remedy = " ".join(findings.warnings) or "Check the path."
             raise UsageError(f"The source {source.path} holds no audio, images or rows. {remedy}")
         listing.warnings += findings.warnings
@@ -86,6 +83,28 @@ def list_rows(db: Database, storage: Storage, recipe: Recipe, kind_before: str |
     return listing
 
 
+def _store(db: Database, rows: Iterator[tuple[Any, ...]], source: Source, stamp: Callable[[pa.Table], pa.Table]) -> int:
+    """Parsing holds this process's one core, so each batch is stamped and stored while the next is read."""
+
+    def store(table: pa.Table) -> None:
+        db.insert("listed", stamp(table) if len(table) == _BATCH and not source.immutable else table)
+
+    listed, storing = 0, None
+    with ThreadPoolExecutor(1) as thread:
+        while batch := list(islice(rows, _BATCH)):
+            try:
+                table = table_of(batch, _SCHEMA)
+            except UnicodeEncodeError:
+                table = table_of([_printable(fields) for fields in batch], _SCHEMA)
+            if storing:
+                storing.result()
+            storing = thread.submit(store, table)
+            advance(f"Listing {source.name}", listed := listed + len(batch), 0)
+    if storing:
+        storing.result()
+    return listed
+
+
 def _completed(
     rows: Iterator[Row],
     recipe: Recipe,
@@ -102,26 +121,26 @@ def _completed(
     by = column_name(recipe.splits.by)
     unseen = {*filters, *keep.values(), by} - {"file"}
     for row in rows:
-        for column in [column for column in unseen if row.value(column) is not None or column in (row.columns or ())]:
-            unseen.remove(column)
-            seen_columns.add(column)
+        if unseen:
+            seen_columns.update(c for c in unseen if row.value(c) is not None or c in (row.columns or ()))
+            unseen -= seen_columns
         if row.dataset_id is None:
             row.dataset_id = source.dataset_id
         for column, condition in filters.items():
             _apply_filter(row, row.value(column), *condition)
         row.split = row.split and _split_name(row.split)
         file = row.path if row.part or not row.url else urls.relative(row.url, findings.root) or row.path
-        others = (row.ref_url, row.mask_url)
-        companions = (
-            "\n".join(urls.relative(url or "", findings.root) or url or "" for url in others) if any(others) else None
-        )
+        companions = None
+        if row.ref_url or row.mask_url:
+            others = (row.ref_url or "", row.mask_url or "")
+            companions = "\n".join(urls.relative(url, findings.root) or url for url in others)
         extra = (
             json.dumps({name: row.value(column) for name, column in keep.items()}, ensure_ascii=False, default=str)
             if keep
             else None
         )
         group = None if by == "file" else as_name(row.value(by))
-        yield *_fields(row), next(numbers), source.name, file, companions, group, extra
+        yield _fields(row) + (next(numbers), source.name, file, companions, group, extra)  # noqa: RUF005
 
 
 def _apply_filter(row: Row, value: Any, name: str, rule: ColumnFilter, excluded: set[str], included: set[str]) -> None:

@@ -1,14 +1,17 @@
 """Looking up the size and the stamp of each file that a manifest names."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, groupby, islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from pebble import ProcessExpired
 
 from shardwright import urls
 from shardwright.errors import DeniedError
+from shardwright.processes import Pool
 from shardwright.progress import advance
 from shardwright.refresh.database import Database
 from shardwright.storage import Storage
@@ -19,6 +22,22 @@ _WORTH_LISTING = 16
 Stamp = tuple[str, int, str]
 
 
+def stamp_ahead(pool: Pool, storage: Storage, listed: pa.Table) -> pa.Table:
+    """Has an idle worker look up the local files of some listed rows. What that leaves open, `stamp_files` settles."""
+    wanted = pc.and_kleene(
+        pc.starts_with(listed["url"], "/"), pc.is_null(pc.coalesce(listed["stamp"], listed["reason"]))
+    )
+    if not pc.any(wanted).as_py():
+        return listed
+    try:
+        sizes, stamps = pool.submit(storage.stamps, pc.if_else(wanted, listed["url"], None).to_pylist()).result()
+    except (ProcessExpired, BrokenExecutor):
+        return listed
+    for name, found in (("bytes", pa.array(sizes, pa.int64())), ("stamp", pa.array(stamps, pa.string()))):
+        listed = listed.set_column(listed.schema.get_field_index(name), name, pc.coalesce(listed[name], found))
+    return listed
+
+
 def stamp_files(db: Database, storage: Storage, needed: str) -> None:
     """Fill the table `stamps` for the URLs that the query selects. Missing files get no row."""
     db.create("stamps", _SCHEMA.empty_table())
@@ -26,7 +45,8 @@ def stamp_files(db: Database, storage: Storage, needed: str) -> None:
     total, done = db.value("SELECT count(*) FROM needed"), 0
     with ThreadPoolExecutor(32) as threads:
         for batch in db.batches("FROM needed WHERE starts_with(url, '/')"):
-            db.insert_tuples("stamps", _SCHEMA, _ask(storage, (url for (url,) in batch)))
+            paths = [url for (url,) in batch]
+            db.insert("stamps", pa.table([paths, *storage.stamps(paths)], schema=_SCHEMA).drop_null())
             advance("Checking files", done := done + len(batch), total)
         remote = db.batches(
             "FROM needed WHERE NOT starts_with(url, '/') ORDER BY regexp_replace(url, '[^/]*$', ''), url"

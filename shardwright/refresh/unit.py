@@ -12,16 +12,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
 import xxhash
 from pebble import ProcessExpired
 
 from shardwright.dataset import tar
 from shardwright.dataset.info import Shard
-from shardwright.dataset.ledger import MEASURES, LedgerRow
+from shardwright.dataset.ledger import MEASURES, LedgerRow, to_table
 from shardwright.errors import DamagedError, ShardwrightError
 from shardwright.processes import Pool
 from shardwright.refresh.chunk import build_chunk, marker
-from shardwright.refresh.known import receipt
+from shardwright.refresh.known import SCHEMA, receipt
 from shardwright.refresh.plan import Load, even_cuts
 from shardwright.refresh.work import Done, Job, Work
 from shardwright.validation.integrity import read_back
@@ -39,8 +40,9 @@ class Made(NamedTuple):
 
 
 class UnitResult(NamedTuple):
-    shards: list[tuple[Shard, list[LedgerRow]]]
-    rejected: list[LedgerRow]
+    shards: list[tuple[Shard, pa.Table]]
+    """Each with its rows of the ledger."""
+    rejected: pa.Table
     fetched: int
 
 
@@ -56,13 +58,13 @@ def build_unit(job: Job, works: Sequence[Work], shop: Workshop, on_rows: Callabl
     with tempfile.TemporaryDirectory(dir=shop.scratch, ignore_cleanup_errors=True) as folder:
         made = make_samples(job, works, shop._replace(scratch=Path(folder)), on_rows)
         kept = sorted((item for item in made if item.row.status == "kept"), key=lambda item: item.row.key)
-        rejected = [item.row for item in made if item.row.status != "kept"]
+        rejected = to_table([item.row for item in made if item.row.status != "kept"], SCHEMA)
         shards = []
         for start, stop in even_cuts([item.row.size or 0 for item in kept], capacity(job)):
-            shard = _store_shard(job, kept[start:stop], Path(folder) / "shard.tar")
-            rows = [item.row for item in kept[start:stop]]
+            shard = _store_shard(job, kept[start:stop], Path(folder))
+            rows = to_table([item.row for item in kept[start:stop]], SCHEMA)
             job.store.storage.write(
-                job.store.receipt_url(shard.name), receipt(shard, rows if start else rows + rejected)
+                job.store.receipt_url(shard.name), receipt(shard, rows if start else pa.concat_tables([rows, rejected]))
             )
             shards.append((shard, rows))
     return UnitResult(shards, rejected, sum(item.fetched for item in made))
@@ -128,32 +130,14 @@ def _chunks(works: Sequence[Work], workers: int) -> Iterator[list[Work]]:
         yield chunk
 
 
-def _store_shard(job: Job, samples: Sequence[Made], path: Path) -> Shard:
-    digest, store = xxhash.xxh3_64(), job.store
-    with path.open("wb") as file:
-        for row, _, source in samples:
-            descriptor = os.open(source, os.O_RDONLY)
-            try:
-                data = os.pread(descriptor, row.size or 0, row.offset or 0)
-            finally:
-                os.close(descriptor)
-            if tar.checksum(data) != row.checksum:
-                raise DamagedError(
-                    f"The scratch file {source} changed under the run. Check TMPDIR's disk, and run again."
-                )
-            row.offset = file.tell()
-            digest.update(data)
-            file.write(data)
-        offsets = [*(item.row.offset for item in samples), file.tell()]
-        digest.update(tar.END)
-        size = file.tell() + file.write(tar.END)
-    checksum = digest.hexdigest()
-    names = (
-        f"{tar.checksum(f'{checksum} {count}'.encode()) if count else checksum}.tar" for count in itertools.count()
-    )
-    name = next(
-        n for n in names if f"shards/{n}" not in job.condemned and store.storage.create(store.url("shards", n), path)
-    )
+def _store_shard(job: Job, samples: Sequence[Made], scratch: Path) -> Shard:
+    store = job.store
+    with store.storage.staging(store.url("shards"), scratch) as path:
+        size, checksum = _join(samples, path)
+        hashes = (tar.checksum(f"{checksum} {count}".encode()) if count else checksum for count in itertools.count())
+        free = (f"{name}.tar" for name in hashes if f"shards/{name}.tar" not in job.condemned)
+        name = next(name for name in free if store.storage.create(store.url("shards", name), path))
+    offsets = [*(item.row.offset for item in samples), size - len(tar.END)]
     store.storage.write(store.url("shards", f"{name}.idx"), struct.pack(f"<{len(offsets)}Q", *offsets))
     shard = Shard(name=name, split=samples[0].row.split, samples=len(samples), bytes=size, checksum=checksum)
     if problem := read_back(store, shard):
@@ -161,3 +145,19 @@ def _store_shard(job: Job, samples: Sequence[Made], path: Path) -> Shard:
     for item in samples:
         item.row.shard = name
     return shard
+
+
+def _join(samples: Sequence[Made], path: Path) -> tuple[int, str]:
+    """Write a shard, and give each row its offset there. Returns its size and checksum."""
+    digest, size = xxhash.xxh3_64(), 0
+    with path.open("wb", buffering=1 << 16) as shard:
+        for source, items in groupby(samples, lambda item: item.file):
+            with source.open("rb", buffering=0) as scratch:
+                for row, _, _ in items:
+                    data = os.pread(scratch.fileno(), row.size or 0, row.offset or 0)
+                    if tar.checksum(data) != row.checksum:
+                        raise DamagedError(f"The scratch file {source} changed. Check TMPDIR's disk, and run again.")
+                    digest.update(data)
+                    row.offset, size = size, size + shard.write(data)
+        digest.update(tar.END)
+        return size + shard.write(tar.END), digest.hexdigest()

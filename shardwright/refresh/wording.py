@@ -19,7 +19,7 @@ _NOTES = {
     "enlarged": "enlarged",
     "lossless_to_jpeg": "from a lossless format to JPEG",
     "alpha_blended": "blended onto the background",
-    "first_frame": "animations cut to their first frame",
+    "first_frame": "animated (the first frame is kept)",
     "bad_exif": "with damaged EXIF",
 }
 
@@ -47,10 +47,13 @@ def build_lines(summary: Result) -> Iterator[str]:
     if summary["published"]:
         yield field("validation", validation_line(summary["validation"]))
     yield from warning_lines(summary)
+    if summary["rejected"] or summary["published"]:
+        yield ""
     if summary["rejected"]:
-        yield f"\nSee what was left out: shardwright rejects {shlex.quote(where)}"
+        yield f"See what was left out: shardwright rejects {shlex.quote(where)}"
     if summary["published"]:
         split = next(iter(summary["splits"]))
+        yield f"Look at it: {summary['folder']}/report.html"
         yield "\nLoad it:"
         yield f"  data = shardwright.open_dataset({where!r}, split={split!r}, version={version})"
         yield "  loader = shardwright.Loader(data, batch_size=32)"

@@ -1,6 +1,5 @@
 """What passes between the run and its workers."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from shardwright.dataset.ledger import LedgerRow
@@ -8,8 +7,7 @@ from shardwright.dataset.store import Store
 from shardwright.samples.blueprint import Blueprint
 
 
-@dataclass(slots=True)
-class Work:
+class Work(NamedTuple):
     """One row to make a sample of."""
 
     row: LedgerRow

@@ -30,20 +30,14 @@ def make_clip(
     check_size(last - first, recording.rate, recording.channels, recipe.limits.seconds)
     notes: set[str] = set()
     samples = _mono(recording.read(first, last), channel, notes)
-    if not len(samples):
-        raise BadRowError("empty", "the clip holds no samples")
-    peak = max(float(samples.max()), -float(samples.min()))
-    if not np.isfinite(peak):  # a NaN makes both ends NaN
-        raise BadRowError("unreadable", "some of its samples are not finite (NaN or infinity)")
-    if peak < _SILENCE:
-        notes.add("silent")
-    if peak > 1 or (peak >= _FULL_SCALE and np.count_nonzero(np.abs(samples) >= _FULL_SCALE) > 2):
-        notes.add("clipped")
+    peak = _check_level(samples, notes)
     whole = (first, last) == (0, recording.frames)
     if not (whole and (recording.stock_codec, recording.rate, recording.channels) == (codec, rate, 1)):
         if recording.rate != rate:
             notes |= {"resampled", "upsampled"} if recording.rate < rate else {"resampled"}
-            samples = soxr.resample(np.clip(samples, -64, 64) if peak > 64 else samples, recording.rate, rate, "HQ")
+            samples = soxr.resample(
+                np.clip(samples, -64, 64) if peak > 64 else _floats(samples), recording.rate, rate, "HQ"
+            )
         if not len(samples):
             raise BadRowError("empty", f"the clip is shorter than one sample at {rate} Hz")
         data = encode(samples, rate, codec)
@@ -55,14 +49,33 @@ def make_clip(
     return Media({"audio": data}, measures, notes)
 
 
-def encode(samples: Samples, rate: int, codec: str) -> bytes:
-    # Scaled here: libsndfile reads by 32768 but writes by 32767, which would change every loud sample.
-    scaled = np.clip(samples, -1, _FULL_SCALE)
-    scaled *= np.float32(32768)
-    pcm = np.rint(scaled, out=scaled).astype(np.int16)
+def encode(samples: Frames, rate: int, codec: str) -> bytes:
+    if samples.dtype != np.int16:
+        # Scaled here: libsndfile reads by 32768 but writes by 32767, which would change every loud sample.
+        scaled = np.clip(_floats(samples), -1, _FULL_SCALE)
+        scaled *= np.float32(32768)
+        samples = np.rint(scaled, out=scaled).astype(np.int16)
     file = io.BytesIO()
-    soundfile.write(file, pcm, rate, format=codec, subtype="PCM_16")
+    soundfile.write(file, samples, rate, format=codec, subtype="PCM_16")
     return file.getvalue()
+
+
+def _floats(samples: Frames) -> Samples:
+    return samples * np.float32(1 / 32768) if samples.dtype == np.int16 else np.asarray(samples, np.float32)
+
+
+def _check_level(samples: Frames, notes: set[str]) -> float:
+    """Returns the peak."""
+    if not len(samples):
+        raise BadRowError("empty", "the clip holds no samples")
+    peak = max(float(samples.max()), -float(samples.min())) / (32768 if samples.dtype == np.int16 else 1)
+    if not np.isfinite(peak):  # a NaN makes both ends NaN
+        raise BadRowError("unreadable", "some of its samples are not finite (NaN or infinity)")
+    if peak < _SILENCE:
+        notes.add("silent")
+    if peak > 1 or (peak >= _FULL_SCALE and np.count_nonzero(np.abs(_floats(samples)) >= _FULL_SCALE) > 2):
+        notes.add("clipped")
+    return peak
 
 
 def _span(recording: Recording, start: float | None, stop: float | None) -> tuple[int, int]:
@@ -76,7 +89,7 @@ def _span(recording: Recording, start: float | None, stop: float | None) -> tupl
     return round((start or 0) * recording.rate), last
 
 
-def _mono(frames: Frames, channel: int | None, notes: set[str]) -> Samples:
+def _mono(frames: Frames, channel: int | None, notes: set[str]) -> Frames:
     channels, scale = frames.shape[1], 1 / 32768 if frames.dtype == np.int16 else 1
     if channel is not None and channel >= channels:
         raise BadRowError("bad_row", f"it asks for channel {channel}, counting from 0, and the file has {channels}")
@@ -92,4 +105,4 @@ def _mono(frames: Frames, channel: int | None, notes: set[str]) -> Samples:
                 return mixed
         notes.add("one_channel")
         channel = int(np.argmax(levels))
-    return np.multiply(frames[:, channel or 0], scale, dtype=np.float32)
+    return frames[:, channel or 0] if channels == 1 else frames[:, channel or 0].copy()

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from shardwright.samples.length import Extent, choose_model
 from shardwright.samples.tokens import Tokenizer, normalise
 
 NO_TEXT = "it has no text; text.allow_missing keeps such rows"
+_JSON = json.JSONEncoder(ensure_ascii=False)
 _COMMON_FIELDS = {"id": "string", "path": "string", "length": "int64", "dataset_id": "int64"}
 _FIELDS = {
     "audio": {
@@ -141,17 +142,22 @@ class Blueprint:
             "extra": extra or "{}",
         }
         fields = {name: derived[name] if name in derived else getattr(row, name) for name in self.json_fields}
-        content = {"ref_audio": b"", **media, "json": json.dumps(fields, ensure_ascii=False).encode()}
+        content = {"ref_audio": b"", **media, "json": _JSON.encode(fields).encode()}
         if "mask" in self.members and "mask" not in media:
             from shardwright.samples.image import blank_mask
 
             content["mask"] = blank_mask(row.width or 1, row.height or 1)
         if self.tokenizer is not None:
-            array = io.BytesIO()
-            np.lib.format.write_array(array, np.array(tokens, "<i4"), version=(1, 0))
-            content |= {"text": text.encode(), "tokens": array.getvalue()}
+            content |= {"text": text.encode(), "tokens": _npy_header(len(tokens)) + np.array(tokens, "<i4").tobytes()}
         content["label"] = b"%d" % (-1 if row.label is None else row.label)
         return {name: content[role] for role, name in self.members.items()}
+
+
+@lru_cache(4096)
+def _npy_header(tokens: int) -> bytes:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<i4", "fortran_order": False, "shape": (tokens,)})
+    return header.getvalue()
 
 
 def extent_of(row: LedgerRow) -> Extent:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import IO, Any
 
+import av
 import numpy as np
 import soundfile
 import soxr
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from shardwright.errors import BadRowError
 from shardwright.samples import truncation
+from shardwright.samples.flac import plain_flac
 from shardwright.samples.media import describe_junk
 
 Samples = NDArray[np.float32]
@@ -73,13 +75,21 @@ class _Stored(io.BytesIO):
 class _SoundFile(Recording):
     def __init__(self, file: soundfile.SoundFile, data: bytes) -> None:
         self._file, self.rate, self.frames, self.channels = file, file.samplerate, file.frames, file.channels
+        self._data = data
         if file.format not in ("WAV", "WAVEX", "FLAC", "OGG"):
             truncation.check_log(file.extra_info)
         if file.subtype.startswith("PCM") and data[:4] != b"RIFX" and not truncation.has_wrong_size(data):
             self.stock_codec = {"FLAC": "flac", "WAV": "wav", "WAVEX": "wav"}.get(file.format)
 
     def read(self, start: int, stop: int) -> Frames:
+        if (self.stock_codec, self._file.subtype) == ("wav", "PCM_16"):
+            offset, size = truncation.data_chunk(self._data) or (0, 0)
+            if size == 2 * self.channels * self.frames and offset % 2 == 0:  # the file's bytes are the samples
+                return np.frombuffer(self._data, "<i2", size // 2, offset).reshape(-1, self.channels)[start:stop]
         try:
+            if (start, stop) == (0, self.frames) and (pcm := plain_flac(self._data)) is not None:
+                self._file.seek(0)  # damaged tags stop libsndfile only here, and with it the stock readers
+                return pcm[:, None]
             if start != self._file.tell():
                 self._file.seek(start)
             dtype = "int16" if self._file.subtype == "PCM_16" else "float32"
@@ -106,8 +116,6 @@ class _Decoded(Recording):
             raise
 
     def _decode(self, data: bytes, max_seconds: float) -> None:
-        import av
-
         try:
             container = av.open(
                 io.BytesIO(data), "r", metadata_errors="ignore", container_options={"format_whitelist": _DEMUXERS}
@@ -171,8 +179,6 @@ class _Decoded(Recording):
 
 
 def _frames(container: Any, stream: Any) -> Iterator[Any]:
-    import av
-
     stream.codec_context.thread_count = 1
     if stream.codec_context.name == "flac":
         stream.codec_context.options = {"err_detect": "crccheck+explode"}

@@ -13,7 +13,7 @@ _MISCOUNT = 44  # some writers count the header into the size of the samples
 
 
 def check_container(data: bytes) -> None:
-    if found := _data_chunk(data):
+    if found := data_chunk(data):
         start, declared = found
         if declared < _STREAMED_FROM and start + declared > len(data) + _MISCOUNT:
             _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - start:,} follow")
@@ -29,7 +29,7 @@ def check_container(data: bytes) -> None:
 
 
 def has_wrong_size(data: bytes) -> bool:
-    found = _data_chunk(data)
+    found = data_chunk(data)
     return found is not None and sum(found) > len(data)
 
 
@@ -63,7 +63,7 @@ def declared_seconds(data: bytes, container: Any, stream: Any) -> float | None:
     return None
 
 
-def _data_chunk(data: bytes) -> tuple[int, int] | None:
+def data_chunk(data: bytes) -> tuple[int, int] | None:
     """Where the samples of a WAV or CAF file start, and their declared size."""
     if data[:4] == b"caff":
         position, header, padded = 8, struct.Struct(">4sQ"), False

@@ -6,8 +6,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -42,7 +42,7 @@ class Storage:
         with self._faults(url):
             if urls.is_url(url):
                 return bytes(self._remote(url, lambda fs, path: fs.cat_file(path, start=start, end=end)))
-            with open(url, "rb") as file:
+            with open(url, "rb", buffering=0 if end is None else -1) as file:
                 file.seek(start or 0)
                 return file.read(-1 if end is None else end - (start or 0))
 
@@ -118,6 +118,31 @@ class Storage:
             return False
         return True
 
+    @contextmanager
+    def staging(self, folder: str, scratch: Path) -> Iterator[Path]:
+        """A local file to fill and then give to `create`. For a local folder it lies there already, to save a copy."""
+        path = local.unfinished(scratch if urls.is_url(folder) else Path(folder))
+        try:
+            with nullcontext() if urls.is_url(folder) else self._writing(folder):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                yield path
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+    def stamps(self, paths: Iterable[str | None]) -> tuple[list[int | None], list[str | None]]:
+        """The size and the stamp of each local file, or None where there is none, in half the time of `stat`."""
+        sizes: list[int | None] = []
+        stamps: list[str | None] = []
+        for path in paths:
+            try:
+                file = local.describe(path, "") if path else None
+            except (OSError, ValueError):
+                file = self.stat(str(path))  # which explains a fault
+            sizes.append(file.size if file and not file.is_folder else None)
+            stamps.append(file.stamp if file and not file.is_folder else None)
+        return sizes, stamps
+
     def download(self, url: str, path: Path) -> None:
         with self.open(url) as stored, path.open("wb") as copy:
             shutil.copyfileobj(stored, copy, BLOCK)
@@ -130,14 +155,19 @@ class Storage:
                 os.unlink(url)
 
     def _put(self, url: str, content: bytes | Path, mode: str) -> None:
+        with self._writing(url):
+            if not urls.is_url(url):
+                local.put(Path(url), content, mode)
+            elif isinstance(content, bytes):
+                self._remote(url, lambda fs, path: fs.pipe_file(path, content, mode=mode))
+            else:
+                self._remote(url, lambda fs, path: fs.put_file(str(content), path, mode=mode))
+
+    @contextmanager
+    def _writing(self, url: str) -> Iterator[None]:
         try:
             with self._faults(url):
-                if not urls.is_url(url):
-                    local.put(Path(url), content, mode)
-                elif isinstance(content, bytes):
-                    self._remote(url, lambda fs, path: fs.pipe_file(path, content, mode=mode))
-                else:
-                    self._remote(url, lambda fs, path: fs.put_file(str(content), path, mode=mode))
+                yield
         except FileNotFoundError as error:
             raise StorageError(
                 f"Cannot write {url}: its bucket or folder does not exist. Create that first."

@@ -28,19 +28,30 @@ def describe(path: str, name: str, listed: bool = False) -> File:
     )
 
 
+def unfinished(folder: Path) -> Path:
+    return folder / f".shardwright-{uuid.uuid4().hex}.part"
+
+
 def put(path: Path, content: bytes | Path, mode: str) -> None:
+    if isinstance(content, Path) and content.parent == path.parent and UNFINISHED.fullmatch(content.name):
+        _finish(content, path, mode)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".shardwright-{uuid.uuid4().hex}.part")
+    copy = unfinished(path.parent)
     try:
         if isinstance(content, bytes):
-            unfinished.write_bytes(content)
+            copy.write_bytes(content)
         else:
-            shutil.copyfile(content, unfinished)
-        _sync(unfinished)
-        (os.link if mode == "create" else os.replace)(unfinished, path)
-        _sync(path.parent)
+            shutil.copyfile(content, copy)
+        _finish(copy, path, mode)
     finally:
-        unfinished.unlink(missing_ok=True)
+        copy.unlink(missing_ok=True)
+
+
+def _finish(whole: Path, path: Path, mode: str) -> None:
+    _sync(whole)
+    (os.link if mode == "create" else os.replace)(whole, path)
+    _sync(path.parent)
 
 
 def _sync(path: Path) -> None:

@@ -104,7 +104,9 @@ def _filesystem(pid: int, root: str, options: str) -> Any:
         raise UsageError("memory:// lives in one process, and workers cannot see it. Use a folder or a bucket.")
     try:
         if root == "s3://":
-            settings["config_kwargs"] = {"max_pool_connections": 64} | settings.get("config_kwargs", {})
+            settings["config_kwargs"] = {"max_pool_connections": 64, "parameter_validation": False} | settings.get(
+                "config_kwargs", {}
+            )
             # With more than one, every read first asks for the object's size.
             return fsspec.filesystem("s3", **({"max_concurrency": 1} | settings))
         if urls.is_chained(root):

@@ -30,6 +30,16 @@ def test_a_recipe_saved_on_windows_is_the_same(load, encoding):
     assert load(BASE.replace("\n", "\r\n"), encoding=encoding) == load(BASE)
 
 
+def test_choices_match_in_any_letter_case(load):
+    recipe = load(BASE + "audio: {codec: WAV}\nimage: {codec: JPEG}\ntext: {unicode: nfc}\nlength: {model: VoxCPM}")
+    assert (recipe.audio.codec, recipe.image.codec, recipe.text.unicode, recipe.length.model) == (
+        "wav",
+        "jpg",
+        "NFC",
+        "voxcpm",
+    )
+
+
 def test_values_stay_text(load):
     recipe = load(BASE + "classes: [no, 007, 1e3]\nfilter: {columns: {speaker: {exclude: 010}}}")
     assert (recipe.classes, recipe.filter.columns["speaker"].exclude) == (("no", "007", "1e3"), ("010",))

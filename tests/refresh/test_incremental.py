@@ -62,6 +62,16 @@ def test_labels_change_with_no_fetch(dataset, tmp_path):
     assert refresh()["fetched"] == 4
 
 
+def test_files_that_workers_look_up_during_a_long_listing_have_the_same_stamps(build, dataset, monkeypatch, tmp_path):
+    manifest, refresh = dataset
+    monkeypatch.setattr("shardwright.refresh.listing._BATCH", 5)
+    assert not build(manifest, tmp_path / "out", **SMALL)["published"]
+    write(manifest.parent, {"wav/3.wav": clip(), "wav/6.wav": b""})
+    (manifest.parent / "wav/7.wav").unlink()
+    summary = refresh()
+    assert (summary["fetched"], summary["rejected"]) == (1, {"empty": 1, "missing": 1})
+
+
 def test_a_dry_run_says_what_would_be_done_and_writes_nothing(build, cli, dataset, tmp_path):
     manifest, _ = dataset
     edit_manifest(manifest, lambda rows: rows[1:])

@@ -1,0 +1,3 @@
+destination: dataset
+sources: [raw.tar]
+shards: {max_samples: 3}

@@ -1,0 +1,77 @@
+"""The docs say what the product does."""
+
+import json
+import re
+import shlex
+import shutil
+
+import jsonschema
+import pytest
+import yaml
+
+from docs.generate import pages
+from shardwright.dataset.ledger import COLUMNS
+from shardwright.recipe import load_recipe
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.fixture(scope="module")
+def demo(warm_processes, tmp_path_factory):
+    """A folder as `make demo` leaves it."""
+    import shardwright
+
+    folder = tmp_path_factory.mktemp("demo")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    for name in ("speech", "shapes"):
+        shardwright.build(folder / f"examples/{name}.yaml", workers=2)
+    return folder
+
+
+# A block marked `sh` installs something, needs a bucket or keeps running; other tests cover those.
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "bash")], ids=lambda page: page.name)
+def test_a_pages_commands_run_in_order(cli, demo, monkeypatch, tmp_path, page):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "clone"))
+    for line in "".join(blocks(page, "bash")).replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        result = cli(*arguments)
+        assert (program, result.code) == ("shardwright", 0), (line, result.err)
+        assert "No row was rejected" not in result.out
+
+
+def test_the_reference_and_the_schema_are_those_of_the_models():
+    assert [path.name for path, text in pages().items() if path.read_text() != text] == [], "python docs/generate.py"
+    assert "None |" not in (ROOT / "docs/recipe.md").read_text()
+
+
+def test_the_schema_takes_the_recipes_that_load(monkeypatch):
+    for name in ("RAW_KEY", "RAW_SECRET"):
+        monkeypatch.setenv(name, "x")
+    validator = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/recipe.schema.json").read_text()))
+    texts = [text for page in PAGES for text in blocks(page, "yaml")]
+    assert len(texts) >= 3
+    for text in texts + [path.read_text() for path in ROOT.glob("examples/*.yaml")]:
+        recipe = {"destination": "out", "sources": ["raw"]} | yaml.safe_load(text)
+        validator.validate(recipe)
+        load_recipe(recipe, blocks=str)
+    for wrong in ({"filtre": {}}, {"audio": {"codec": "mp3"}}, {"sources": [{"pth": "raw"}]}):
+        assert not validator.is_valid({"destination": "out", "sources": ["raw"]} | wrong)
+
+
+def test_the_format_page_names_every_column_of_the_ledger():
+    assert [column for column in COLUMNS if f"`{column}`" not in (ROOT / "docs/format.md").read_text()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
