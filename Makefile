@@ -8,7 +8,8 @@ BIN := .venv/bin
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[test]'
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --no-deps voxcpm
-	$(BIN)/python -m compileall -qq -j0 .venv/lib || true  # on all cores; some packages ship files that don't compile
+	@# Modules are compiled when they are first used, unless Python is told to keep no bytecode.
+	[ -z "$$PYTHONDONTWRITEBYTECODE" ] || $(BIN)/python -m compileall -qq -j0 .venv/lib || true
 	touch $@
 
 demo: .venv/installed
@@ -18,7 +19,7 @@ demo: .venv/installed
 	$(BIN)/shardwright validate out/shapes --full
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -11,8 +11,8 @@ from shardwright.flows.parameters import Location, hiding_credentials, read_bloc
 from shardwright.recipe import load_recipe
 from shardwright.recipe.credentials import refuse_credentials
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.publish import Summary
 from shardwright.refresh.run import refresh
+from shardwright.refresh.summary import Summary
 from shardwright.tasks.refresh import build_shards, list_sources, plan, publish, validate, write_manifests
 from shardwright.tasks.reporting import report_blocked, report_build, run_log
 from shardwright.tasks.validation import check_deployment
@@ -51,14 +51,16 @@ def refresh_dataset(
         dask: The address of a Dask scheduler to build the shards on.
     """
     refuse_credentials(overrides or ())
-    settings = load_recipe(recipe or None, overrides or (), read_block)
+    load = partial(load_recipe, recipe or None, overrides or (), read_block)
+    settings = load()
     if settings.validation.deployment:
         check_deployment(settings.validation.deployment)
-    steps = partial(_steps, recipe=urls.absolute(recipe) if recipe else None)
+    # The validating deployment needs the recipe only for its credentials, and may not see this machine's files.
+    steps = partial(_steps, recipe=urls.absolute(recipe) if recipe and settings.storage_options else None)
     try:
         with run_log():
             summary = refresh(
-                settings, steps, allow=allow or (), dry_run=dry_run, remix=remix, workers=workers, dask=dask
+                settings, load, steps, allow=allow or (), dry_run=dry_run, remix=remix, workers=workers, dask=dask
             )
     except BlockedError as error:
         report_blocked(error, settings.destination)

@@ -1,16 +1,12 @@
-"""The steps of a refresh. Storage retries by itself and receipts record progress, so no task is retried or cached."""
-
-from prefect import task
-from prefect.cache_policies import NO_CACHE
+"""The steps of a refresh."""
 
 from shardwright.refresh import publish as steps
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.publish import Summary
 from shardwright.refresh.run import in_turn
+from shardwright.refresh.summary import Summary
+from shardwright.tasks.step import step
 from shardwright.tasks.validation import validate_on_deployment
 from shardwright.validation.validator import Report
-
-step = task(cache_policy=NO_CACHE, persist_result=False, tags=["shardwright"])
 
 
 @step
@@ -25,14 +21,15 @@ def plan(attempt: Attempt) -> int:
     return attempt.plan()
 
 
-@task(cache_policy=NO_CACHE, persist_result=False, tags=["shardwright"], task_run_name="build_shard-{unit}")
+@step
 def build_shard(attempt: Attempt, unit: int) -> int:
     """Fetch, decode, tokenize and filter one unit, store its shard, and read that back."""
     return attempt.build_unit(unit)
 
 
 def build_shards(attempt: Attempt, units: int) -> None:
-    in_turn(lambda unit: build_shard.submit(attempt, unit), range(units), attempt.run.engine.slots)
+    named = build_shard.with_options(task_run_name="build_shard-{unit}")
+    in_turn(lambda unit: named.submit(attempt, unit), range(units), attempt.run.engine.slots)
 
 
 @step

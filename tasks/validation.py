@@ -2,9 +2,8 @@
 
 import json
 
-from prefect import get_client, task
+from prefect import get_client
 from prefect.artifacts import create_table_artifact
-from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRunId
 from prefect.client.schemas.objects import FlowRun
 from prefect.deployments import run_deployment
@@ -15,10 +14,11 @@ from shardwright.dataset.store import Store
 from shardwright.errors import UsageError
 from shardwright.progress import log
 from shardwright.recipe.models import Validation
+from shardwright.tasks.step import step
 from shardwright.validation.validator import Report, validate_version
 
 
-@task(cache_policy=NO_CACHE, persist_result=False, tags=["shardwright"])
+@step
 def validate_stored(store: Store, version: int | None, folder: str | None, device: str, full: bool) -> Report:
     """Read the shards back and run the smoke test."""
     report = validate_version(
@@ -42,7 +42,7 @@ def check_deployment(name: str) -> None:
 def validate_on_deployment(settings: Validation, destination: str, folder: str, recipe: str | None) -> Report:
     name = str(settings.deployment)
     log.info("Waiting for the deployment %s.", name)
-    parameters = {"destination": destination, "folder": folder, "recipe": recipe}
+    parameters = {"destination": destination, "folder": folder} | ({"recipe": recipe} if recipe else {})
     if settings.device != "auto":  # otherwise the deployment's own choice stands
         parameters["device"] = settings.device
     run = run_deployment(name, parameters=parameters, timeout=settings.timeout, poll_interval=1)

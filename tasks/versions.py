@@ -2,21 +2,19 @@
 
 from typing import Any
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from shardwright.dataset.store import Store
 from shardwright.refresh.expire import expire
+from shardwright.tasks.step import step
 from shardwright.trainers.export import export
 
 
-@task(cache_policy=NO_CACHE, persist_result=False, tags=["shardwright"])
+@step
 def export_version(store: Store, out: str, form: str, version: int | None, max_samples: int) -> dict[str, Any]:
     """Write a version in a trainer's own form."""
     return export(store, out, form, version, max_samples)
 
 
-@task(cache_policy=NO_CACHE, persist_result=False, tags=["shardwright"])
+@step
 def expire_old(store: Store, keep: int, grace: str) -> dict[str, Any]:
     """Retire old versions, and delete what no remaining one needs."""
     return expire(store, keep, grace)

@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -40,6 +42,23 @@ os.environ.update(
 )
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis.settings.load_profile("seeded")
+
+
+# A run that was started in the background ignores Ctrl-C, and so would the commands that tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+_SLOW = ("prefect", "tests/refresh", "tests/encoders", "tests/loading")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process, as do all that need Prefect's database. The slow go first, to end together."""
+
+    def group(item):
+        return re.sub(r"tests/(flows/|test_install).*", "prefect", item.nodeid.partition("::")[0])
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: [*map(group(item).startswith, _SLOW), True].index(True))
 
 
 def pytest_runtest_setup(item):

@@ -1,7 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
 import json
-import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -50,7 +49,6 @@ def _run(arguments: Sequence[str]) -> int:
             print_error=False,
             result_action="return_value",
         )
-        sys.stdout.flush()
         return 0
     except CycloptsError as error:
         message, code = f"{error} See shardwright --help.", 2
@@ -58,9 +56,6 @@ def _run(arguments: Sequence[str]) -> int:
         message, code, details = str(error), error.exit_code, getattr(error, "summary", {})
     except KeyboardInterrupt:
         message, code = "Stopped. Finished shards are kept, and the next run goes on from them.", 130
-    except BrokenPipeError:  # as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     say(f"Error: {message}" if code != 130 else message, sys.stderr)
     if "--json" in arguments:
         print(json.dumps({**details, "error": message}, indent=1))

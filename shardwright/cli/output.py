@@ -2,11 +2,12 @@
 
 import json
 import logging
+import os
 import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any, TextIO
 
@@ -21,11 +22,12 @@ def say(text: str, file: TextIO | None = None) -> None:
 
 
 def report(result: Any, as_json: bool, lines: Iterable[str]) -> None:
-    if as_json:
-        print(json.dumps(result, indent=1))
-    else:
-        for line in lines:
+    try:
+        for line in [json.dumps(result, indent=1)] if as_json else lines:
             say(line)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
@@ -69,7 +71,8 @@ class _Lines(logging.Handler):
         self.update(what, done, total, pace, now)
 
     def message(self, text: str) -> None:
-        say(text, sys.stderr)
+        with suppress(OSError):  # a closed log is no reason to stop a build
+            say(text, sys.stderr)
 
     def update(self, what: str, done: int, total: int, pace: str, now: float) -> None:
         if now - self._shown > _LINE_EVERY or (what == "Building" and done == total):

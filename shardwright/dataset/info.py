@@ -40,6 +40,11 @@ class TokenizerInfo(BaseModel):
     """A fairseq dictionary, by id."""
 
 
+class Ids(BaseModel):
+    classes: dict[str, int] = {}
+    tokenizer: TokenizerInfo | None = None
+
+
 class Frame(BaseModel):
     """One frame of an encoder's output."""
 
@@ -77,6 +82,8 @@ class Info(BaseModel):
     class_ids: dict[str, int]
     """Ids by label, as the sources spell it."""
     tokenizer: TokenizerInfo | None
+    undone_ids: Ids | None = None
+    """Of the version that a rollback undid. They were published, so later builds must keep to them."""
     frame: Frame | None = None
     code: dict[str, str] = {}
     """Fingerprints of the recipe's `encoder` and of its filter's `function`."""
@@ -90,6 +97,10 @@ class Info(BaseModel):
 
     def shards_of(self, split: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.split == split]
+
+    @property
+    def ids_given(self) -> Ids:
+        return self.undone_ids or Ids(classes=self.class_ids, tokenizer=self.tokenizer)
 
     @property
     def sample_rate(self) -> int:

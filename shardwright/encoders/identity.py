@@ -11,27 +11,25 @@ from shardwright.recipe import Recipe
 from shardwright.samples.blueprint import EncoderIdentity
 from shardwright.samples.code import Code, is_import_path
 
-_MODEL_FILES = (".bin", ".ckpt", ".json", ".npy", ".npz", ".onnx", ".pt", ".pth", ".safetensors", ".yaml")
+_MODEL_FILES = {".bin", ".ckpt", ".h5", ".json", ".npy", ".npz", ".onnx", ".pt", ".pth", ".safetensors", ".th", ".yaml"}
 
 
 def identify_encoder(recipe: Recipe) -> EncoderIdentity | None:
     if (settings := recipe.encoder) is None:
         return None
     name, code, revision = settings.name, None, None
-    # Weights that an option names by absolute path count by their content.
-    named = {key: found for key, value in settings.options.items() if (found := _model_files(str(value)))}
-    files = [path for key in sorted(named) for path in named[key]]
+    # Weights that an option names by absolute path count by their content too.
+    files = [path for _, value in sorted(settings.options.items()) for path in _model_files(str(value))]
     if name == "logmel":
         origin = f"logmel {recipe.length.frames_per_second}"
     elif os.path.isdir(name):
-        origin, files = "folder", [*_model_files(name), *files]
+        origin, files = "folder", [*_files_in(name), *files]
     elif is_import_path(name):
         code = Code.find("encoder.name", name)
         origin = code.fingerprint
     else:
         origin = revision = _commit(name, settings.revision)
-    options = {key: value for key, value in settings.options.items() if key not in named}
-    facts = [origin, options, settings.revision, settings.dtype, recipe.length.patch_size or 1]
+    facts = [origin, settings.options, settings.revision, settings.dtype, recipe.length.patch_size or 1]
     digest = xxhash.xxh3_64(json.dumps(facts, sort_keys=True).encode())
     for path in files:
         with path.open("rb") as file:
@@ -40,11 +38,17 @@ def identify_encoder(recipe: Recipe) -> EncoderIdentity | None:
     return EncoderIdentity(digest.hexdigest(), code, revision)
 
 
+def _files_in(folder: str) -> list[Path]:
+    paths = sorted(Path(folder).rglob("*"))
+    return [path for path in paths if path.is_file() and "/." not in f"/{path.relative_to(folder)}"]
+
+
 def _model_files(location: str) -> list[Path]:
+    """By suffix, since an option may also name a log or a cache."""
     if not os.path.isabs(location) or not os.path.exists(location):
         return []
-    paths = [Path(location), *sorted(Path(location).glob("*"))]
-    return [path for path in paths if path.suffix in _MODEL_FILES and path.is_file()]
+    paths = _files_in(location) if os.path.isdir(location) else [Path(location)]
+    return [path for path in paths if _MODEL_FILES.intersection(path.suffixes)]
 
 
 def _commit(name: str, revision: str | None) -> str:

@@ -10,7 +10,7 @@ import yaml
 from shardwright import urls
 from shardwright.errors import UsageError
 
-_REFERENCE = re.compile(r"\{\{\s*(.*?)\s*\}\}")
+_REFERENCE = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _SECRET_NAME = re.compile(r"key|secret|token|pass|credential|auth|connection_string", re.I)
 
 
@@ -27,7 +27,7 @@ def resolve_references(value: Any, blocks: Callable[[str], Any] | None) -> Any:
 def holds_credential(override: str) -> bool:
     """Whether a KEY=VALUE override holds a credential itself, as against a reference to one."""
     key, _, text = override.partition("=")
-    if urls.holds_credentials(override):
+    if urls.holds_credentials(override) or re.match(r"\s*encoder.*\b(use_auth_)?token\W*[=:]", override, re.S):
         return True
     if not key.strip().startswith("storage_options") or _REFERENCE.fullmatch(text):
         return False
@@ -40,7 +40,7 @@ def holds_credential(override: str) -> bool:
 def _is_secret(name: str, value: Any) -> bool:
     if isinstance(value, dict):
         return any(_is_secret(str(key), item) for key, item in value.items())
-    return bool(_SECRET_NAME.search(name)) and not _REFERENCE.fullmatch(str(value))
+    return bool(_SECRET_NAME.search(name)) and not _REFERENCE.fullmatch(str(value).removeprefix("Bearer "))
 
 
 def _look_up(reference: str, blocks: Callable[[str], Any] | None) -> Any:

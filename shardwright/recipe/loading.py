@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import webencodings
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -48,6 +47,7 @@ def load_recipe(
     where, text = "", ""
     if recipe is None or isinstance(recipe, Mapping):
         settings = _plain(recipe or {})
+        _anchor_paths(settings, os.getcwd())
     else:
         where = urls.absolute(recipe)
         text = _read(where)
@@ -79,7 +79,7 @@ def _read(url: str) -> str:
         problem = "does not exist" if file is None else "is not a recipe"
         raise UsageError(f"{url} {problem}. Give a recipe's YAML file, or a source and a destination.")
     try:
-        return str(webencodings.decode(storage.read(url), "utf-8", errors="strict")[0])
+        return storage.read_text(url)
     except UnicodeError:
         raise UsageError(f"{url} is not UTF-8 text. Save the recipe as UTF-8.") from None
 
@@ -115,12 +115,9 @@ def _apply(settings: dict[str, Any], override: str) -> None:
     path: list[str] = key.strip().split(".")
     is_option = path[0] == "storage_options"
     if is_option and len(path) > 2:  # a URL prefix may hold dots of its own
-        nested = next((i for i, part in enumerate(path) if part.endswith("_kwargs")), len(path) - 1)
-        path = (
-            [path[0], ".".join(path[1:nested]), *path[nested:]]
-            if not text.startswith("{") or text.startswith("{{")
-            else [path[0], ".".join(path[1:])]
-        )
+        is_mapping = text.startswith("{") and not text.startswith("{{")
+        nested = next((i for i, part in enumerate(path) if part.endswith("_kwargs")), len(path) - (not is_mapping))
+        path = [path[0], ".".join(path[1:nested]), *path[nested:]]
     is_typed = is_option or path[:2] == ["encoder", "options"] or (path == ["encoder"] and "options" in text)
     is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null") or is_typed
     try:
@@ -266,9 +263,13 @@ def load_storage(
         raise UsageError("Give the dataset's destination, or the recipe that names it.")
     used = [urls.absolute(location) for location in (destination, *locations[1:]) if location]
     _refuse_credentials(" ".join(used))
+    given = settings.get("storage_options") or {}
+    given = resolve_references(given, blocks) if isinstance(given, str) else given
+    if not isinstance(given, dict):
+        raise UsageError(f"{recipe}: storage_options must map URL prefixes to options. Correct it.")
     options = {
         prefix: value
-        for prefix, value in (settings.get("storage_options") or {}).items()
+        for prefix, value in given.items()
         if any(Storage({prefix: {"fits": True}}).options_for(url) for url in used)
     }
     return Storage(resolve_references(options, blocks)), used[0]

@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+# The settings that say what a dataset holds, as against where it comes from and how it is checked.
+SHAPING = ("audio", "image", "text", "length", "encoder", "filter", "splits", "members", "dedup")
 Kind = Literal["audio", "image"]
 Device = Literal["auto", "cpu", "cuda"]
 # What a manifest's column can mean.
@@ -35,8 +37,8 @@ def parse_seconds(value: Any) -> float:
 
 
 def split_name(name: str) -> str:
-    """Hugging Face allows only letters, digits and _ in a split's name."""
-    return re.sub(r"[^a-z0-9_]", "_", name.strip().lower())
+    """Hugging Face allows only letters, digits and _ in a split's name. Other scripts' letters stay distinct."""
+    return re.sub(r"[^a-z0-9_]", lambda c: f"u{ord(c[0]):04x}" if c[0].isalnum() else "_", name.strip().lower())
 
 
 def column_name(name: str) -> str:
@@ -213,6 +215,12 @@ class Encoder(Section):
     """The most samples in one call."""
     device: Device = "auto"
     """Where it runs. `auto` takes CUDA if there is one."""
+
+    @model_validator(mode="after")
+    def _without_token(self) -> Self:
+        if self.options.keys() & {"token", "use_auth_token"}:
+            raise ValueError("options are recorded, so they cannot hold a token; set the variable HF_TOKEN instead")
+        return self
 
 
 class Splits(Section):

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 
-import webencodings
-
-from shardwright.dataset.info import Info, Shard
+from shardwright.dataset.info import Ids, Info, Shard
 from shardwright.dataset.ledger import to_table
 from shardwright.dataset.store import Store, Version
 from shardwright.encoders.identity import identify_encoder
@@ -72,7 +70,8 @@ class Attempt:
         run, db, storage = self.run, self.db, self.store.storage
         self.parent = self.store.version(entry=self.entry) if self.entry.version else None
         before = self.parent.info if self.parent else None
-        tokenizer = load_tokenizer(run.recipe.text, storage, before.tokenizer if before else None)
+        given = before.ids_given if before else Ids()
+        tokenizer = load_tokenizer(run.recipe.text, storage, given.tokenizer)
         encoder = identify_encoder(run.recipe)
         self.listing = list_rows(db, storage, run.local.pool, run.recipe, before.kind if before else None)
         self.blueprint = Blueprint.draw(run.recipe, self.listing.kind, self.listing.has, tokenizer, encoder)
@@ -80,9 +79,7 @@ class Attempt:
         self.known = Known(db, self.store, self.parent, self.job.condemned, self.scratch)
         self.warnings += [*self.listing.warnings, *self.known.warnings, *identify(db, self.blueprint)]
         labels = db.run("SELECT DISTINCT label FROM listed WHERE label NOT NULL AND reason IS DISTINCT FROM 'excluded'")
-        self.classes = assign_ids(
-            (label for (label,) in labels), self._class_list(), before.class_ids if before else {}
-        )
+        self.classes = assign_ids((label for (label,) in labels), self._class_list(), given.classes)
         self.warnings += self.classes.warnings
         for follows, what in (
             (self.classes.follows_list, "classes"),
@@ -92,7 +89,7 @@ class Attempt:
                 self.warnings.append(
                     f"Ids never change once given, so they differ from the order of the {what}. info.json has them."
                 )
-        fingerprint(db, storage, self.blueprint, self.classes.ids)
+        fingerprint(db, storage, self.blueprint, self.classes.ids, before)
         for engine in {run.local, run.engine}:
             engine.start(self.job)
         self.warnings += estimate(db, self.blueprint, self._probe)
@@ -166,7 +163,7 @@ class Attempt:
         if not isinstance(classes, str):
             return classes or next((found.classes for found in self.listing.findings.values() if found.classes), [])
         try:
-            text: str = webencodings.decode(self.store.storage.read(classes), "utf-8", errors="strict")[0]
+            text = self.store.storage.read_text(classes)
         except (FileNotFoundError, UnicodeError):
             raise UsageError(
                 f"classes: {classes} is missing or is not UTF-8 text. Give a list, or a file with a name a line."

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from shardwright.errors import UsageError
 from shardwright.recipe.loading import RecipeLike, load_recipe
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.publish import Summary, publish, validate, write_manifests
+from shardwright.refresh.publish import publish, validate, write_manifests
 from shardwright.refresh.run import in_turn, refresh
+from shardwright.refresh.summary import Summary
 
 
 def build(
@@ -24,13 +26,14 @@ def build(
 
     The arguments are the flags of `shardwright build`. Raises ShardwrightError if nothing could be published.
     """
-    settings = load_recipe(recipe, overrides)
+    load = partial(load_recipe, recipe, overrides)
+    settings = load()
     if settings.validation.deployment and not dry_run:
         raise UsageError(
             "validation.deployment needs Prefect. Build through it, or validate here with --set "
             "validation.deployment=null"
         )
-    return refresh(settings, _steps, allow=allow, dry_run=dry_run, remix=remix, workers=workers, dask=dask)
+    return refresh(settings, load, _steps, allow=allow, dry_run=dry_run, remix=remix, workers=workers, dask=dask)
 
 
 def _steps(attempt: Attempt) -> Summary:

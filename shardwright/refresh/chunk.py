@@ -78,11 +78,16 @@ class _Chunk:
                 self._encode()
         self._encode()
 
+    def _mark(self, position: int) -> None:
+        os.pwrite(self._current.fileno(), b"%12d" % position, 0)
+
     @contextmanager
     def _on(self, position: int, row: LedgerRow) -> Iterator[None]:
-        os.pwrite(self._current.fileno(), b"%12d" % position, 0)
+        self._mark(position)
         try:
             yield
+        except MemoryError:
+            row.reject("crashed", "its worker ran out of memory")
         except BadRowError as error:
             row.reject(*error.rejection)
             if row.reason == "too_large" and row.media_fingerprint and not row.media_hash:
@@ -115,7 +120,8 @@ class _Chunk:
         if not drafts or self._tools.encoder is None:
             return
         largest = max(drafts, key=lambda draft: len(draft.media[self._blueprint.kind]))  # the likeliest to end a worker
-        with self._on(largest.position, largest.work.row), deadline(self._recipe.limits.decode_time * len(drafts)):
+        self._mark(largest.position)
+        with deadline(self._recipe.limits.decode_time * len(drafts)):
             results = self._tools.encoder([draft.media for draft in drafts])
         for draft, result in zip(drafts, results, strict=True):
             with self._on(draft.position, row := draft.work.row):

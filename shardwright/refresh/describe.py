@@ -17,14 +17,13 @@ from shardwright.dataset.info import Changes, Frame, Info, SourceCounts, Split
 from shardwright.dataset.manifests import cosmos_can_read
 from shardwright.errors import BROKEN
 from shardwright.progress import count
+from shardwright.recipe.models import SHAPING
 from shardwright.refresh.assign import LEDGER_COLUMNS, set_staying
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.database import literal
 
 LEDGER_FILE = "0.parquet"
 _LIBRARIES = ("shardwright", "av", "numpy", "pillow", "soundfile", "soxr", "tokenizers")
-# The settings that say what a dataset holds, as against where it comes from and how it is checked.
-_SHAPING = ("audio", "image", "text", "encoder", "length", "filter", "splits", "members", "dedup")
 _CHANGES = """
 SELECT count(*) FILTER (p.key IS NULL), count(*) FILTER (n.key IS NULL),
     count(*) FILTER (p.checksum <> n.checksum OR p.split <> n.split)
@@ -56,7 +55,7 @@ def is_unchanged(attempt: Attempt, info: Info) -> bool:
     before = attempt.parent.info if attempt.parent else None
     if before is None or (before.shards, before.rows, before.classes) != (info.shards, info.rows, info.classes):
         return False
-    if any(before.recipe.get(key) != info.recipe[key] for key in _SHAPING):
+    if any(before.recipe.get(key) != info.recipe[key] for key in SHAPING):
         return False
     # Kept rows are settled by their shard and fingerprints; a rejected row's detail may shift with its line.
     columns = "key, split, reason, shard, media_fingerprint, labels_fingerprint"

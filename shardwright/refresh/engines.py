@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from shardwright.errors import ShardwrightError, UsageError
 from shardwright.processes import Pool
@@ -34,16 +34,18 @@ class LocalEngine:
     def __init__(self, workers: int, scratch: Path) -> None:
         self.pool, self._scratch = Pool(workers, _WORKER, scratch), scratch
         self._waiting: set[Future[UnitResult]] = set()
+        self.job: Job | None = None
         self.slots = workers + 1  # so that no worker rests while a shard is uploaded
 
     def start(self, job: Job) -> None:
-        self._job, self.shop = job, Workshop(self.pool, self._scratch, self._scratch / f"{uuid.uuid4().hex}.blueprint")
+        self.job, self.shop = job, Workshop(self.pool, self._scratch, self._scratch / f"{uuid.uuid4().hex}.blueprint")
         self.shop.blueprint_file.write_bytes(pickle.dumps(job.blueprint))
 
     def build(self, works: Sequence[Work], on_rows: Callable[[int], None]) -> UnitResult:
         """In a thread that `close` can abandon, since an upload cannot be interrupted."""
         result: Future[UnitResult] = Future()
-        job, shop = self._job, self.shop
+        job, shop = self.job, self.shop
+        assert job is not None
 
         def run() -> None:
             with suppress(Exception):  # cancelled meanwhile
@@ -78,6 +80,7 @@ class DaskEngine:
             raise ShardwrightError(
                 f"Cannot reach the Dask scheduler at {address} ({error}). Check the address."
             ) from None
+        self._run = uuid.uuid4().hex
         self.slots = 2 * max(sum(self._client.nthreads().values()), 4)
 
     def start(self, job: Job) -> None:
@@ -88,7 +91,9 @@ class DaskEngine:
         import distributed
 
         try:
-            future = self._client.submit(_on_dask, self._job, pickle.dumps(works), key=f"unit-{uuid.uuid4().hex}")
+            future = self._client.submit(
+                _on_dask, self._run, self._job, pickle.dumps(works), key=f"unit-{uuid.uuid4().hex}"
+            )
             result: UnitResult = future.result()
         except (distributed.KilledWorker, CancelledError) as error:
             raise ShardwrightError(
@@ -98,20 +103,32 @@ class DaskEngine:
         return result
 
     def close(self) -> None:
+        with suppress(Exception):  # a worker that cannot be reached has nothing left to end
+            self._client.run(_end_on_dask, self._run, on_error="ignore")
         self._client.close(timeout=5)
 
 
-_per_thread: Any = threading.local()
+# On a Dask worker: each thread's engine, by run.
+_engines: dict[tuple[str, int], tuple[LocalEngine, "tempfile.TemporaryDirectory[str]"]] = {}
+_ended: set[str] = set()
 
 
-def _on_dask(job: Job, works: bytes) -> UnitResult:
+def _on_dask(run: str, job: Job, works: bytes) -> UnitResult:
     """Each Dask thread drives one process, so that a codec's crash costs a row and not the Dask worker."""
-    if getattr(_per_thread, "job", None) is not job:
-        if hasattr(_per_thread, "engine"):  # it may hold an earlier run's model and code
-            _per_thread.engine.close()
-            _per_thread.scratch.cleanup()
-        _per_thread.scratch = tempfile.TemporaryDirectory(prefix="shardwright-")
-        _per_thread.engine, _per_thread.job = LocalEngine(1, Path(_per_thread.scratch.name)), job
-        _per_thread.engine.start(job)
-    result: UnitResult = _per_thread.engine.build(pickle.loads(works), lambda rows: None)
-    return result
+    if run in _ended:
+        raise CancelledError
+    if (key := (run, threading.get_ident())) not in _engines:
+        scratch = tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True)
+        _engines[key] = LocalEngine(1, Path(scratch.name)), scratch
+    engine = _engines[key][0]
+    if engine.job is not job:
+        engine.start(job)
+    return engine.build(pickle.loads(works), lambda rows: None)
+
+
+def _end_on_dask(run: str) -> None:
+    _ended.add(run)
+    for key in [key for key in list(_engines) if key[0] == run]:
+        engine, scratch = _engines.pop(key)
+        engine.close()
+        scratch.cleanup()

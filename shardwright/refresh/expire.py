@@ -29,11 +29,14 @@ def expire(store: Store, keep: int, grace: str) -> dict[str, Any]:
         raise UsageError(f"keep cannot be {keep}: the current version always stays. Give 1 or more.")
     try:
         seconds = parse_seconds(grace)
+        if seconds and grace.strip()[-1].isdigit() and ":" not in grace:
+            raise ValueError(f"it needs a unit, as in {grace}d or {grace}s")
     except ValueError as error:
         raise UsageError(f'grace cannot be "{grace}": {error}.') from None
     while True:
         entry = store.log.newest()
-        if not entry.number and not store.shard_sizes():
+        # Shards without a log are an unfinished first build's, unless latest/ shows that the log was lost.
+        if not entry.number and (not store.shard_sizes() or store.storage.stat(store.url("versions/latest/info.json"))):
             store.state()  # which says that there is no dataset
         horizon = time.time() - seconds if seconds else float("inf")
         old = sorted(entry.live)[:-keep]

@@ -17,12 +17,13 @@ from shardwright.errors import UsageError
 from shardwright.processes import Pool
 from shardwright.progress import advance
 from shardwright.recipe import Recipe, Source
-from shardwright.recipe.models import ColumnFilter, column_name, split_name
+from shardwright.recipe.models import column_name, split_name
+from shardwright.refresh.conditions import Condition
 from shardwright.refresh.database import Database, table_of
 from shardwright.refresh.stamps import stamp_ahead
 from shardwright.sources.discovery import read_source
 from shardwright.sources.place import Findings
-from shardwright.sources.row import Row, as_name, as_number
+from shardwright.sources.row import Row, as_name
 from shardwright.storage import Storage
 
 _BATCH = 20_000
@@ -50,10 +51,11 @@ class Listing:
 def list_rows(db: Database, storage: Storage, pool: Pool, recipe: Recipe, kind_before: str | None) -> Listing:
     db.create("listed", _SCHEMA.empty_table())
     listing, numbers, seen_columns = Listing(), count(), set[str]()
+    conditions = [Condition(name, rule) for name, rule in recipe.filter.columns.items()]
     for source in recipe.sources:
         findings = listing.findings[source.name] = Findings()
         rows = _completed(
-            read_source(storage, recipe, source, findings), recipe, source, findings, numbers, seen_columns
+            read_source(storage, recipe, source, findings), recipe, source, findings, numbers, seen_columns, conditions
         )
         if not _store(db, rows, source, partial(stamp_ahead, pool, storage)):
             remedy = " ".join(findings.warnings) or "Check the path."
@@ -74,6 +76,7 @@ def list_rows(db: Database, storage: Storage, pool: Pool, recipe: Recipe, kind_b
                 f'{key} names "{name}", but no row has that column. Correct it.'
                 + (f" Unused columns: {', '.join(others)}." if others else "")
             )
+    listing.warnings += [warning for condition in conditions for warning in condition.warnings()]
     _settle_kind(db, recipe, listing, kind_before)
     flags = db.run(
         "SELECT count(text_url) + count(*) FILTER (text <> ''), count(label), count(ref_url), count(mask_url) FROM "
@@ -112,22 +115,19 @@ def _completed(
     findings: Findings,
     numbers: Iterator[int],
     seen_columns: set[str],
+    conditions: list[Condition],
 ) -> Iterator[tuple[Any, ...]]:
-    filters = {
-        column_name(name): (name, rule, set(rule.exclude), set(rule.include or ()))
-        for name, rule in recipe.filter.columns.items()
-    }
     keep = {name: column_name(name) for name in source.keep}
     by = column_name(recipe.splits.by)
-    unseen = {*filters, *keep.values(), by} - {"file"}
+    unseen = {*map(column_name, recipe.filter.columns), *keep.values(), by} - {"file"}
     for row in rows:
         if unseen:
             seen_columns.update(c for c in unseen if row.value(c) is not None or c in (row.columns or ()))
             unseen -= seen_columns
         if row.dataset_id is None:
             row.dataset_id = source.dataset_id
-        for column, condition in filters.items():
-            _apply_filter(row, row.value(column), *condition)
+        for condition in conditions:
+            condition.apply(row)
         row.split = row.split and _split_name(row.split)
         file = row.path if row.part or not row.url else urls.relative(row.url, findings.root) or row.path
         companions = None
@@ -141,25 +141,6 @@ def _completed(
         )
         group = None if by == "file" else as_name(row.value(by))
         yield _fields(row) + (next(numbers), source.name, file, companions, group, extra)  # noqa: RUF005
-
-
-def _apply_filter(row: Row, value: Any, name: str, rule: ColumnFilter, excluded: set[str], included: set[str]) -> None:
-    word, number = as_name(value) or "", as_number(value)
-    spellings = {word, word.lower()} if word.lower() in ("true", "false") else {word, str(value).strip()}
-    problem = None
-    if spellings & excluded:  # whatever else is wrong with it, so that nothing more of it is recorded
-        row.reason, problem = None, f"filter.columns.{name} excludes its value"
-    elif rule.include is not None and not spellings & included:
-        problem = f"filter.columns.{name} does not include its value"
-    elif rule.min is not None or rule.max is not None:
-        if number is None and word:
-            row.reject("bad_row", f"its {name} is not a number such as 1.5, so it cannot be filtered")
-        elif number is None:
-            problem = f"it has no {name} to compare"
-        elif (rule.min is not None and number < rule.min) or (rule.max is not None and number > rule.max):
-            problem = f"its {name}, {number:g}, is outside filter.columns.{name}"
-    if problem and row.reason is None:
-        row.reason, row.detail = "excluded", problem
 
 
 def _printable(fields: tuple[Any, ...]) -> list[Any]:

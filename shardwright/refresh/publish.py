@@ -1,28 +1,17 @@
 """The last three steps of an attempt: write the manifests, validate, and commit."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-from shardwright.dataset.info import Info
 from shardwright.dataset.store import Version
-from shardwright.errors import BlockedError
+from shardwright.errors import BlockedError, StorageError
 from shardwright.progress import log
 from shardwright.refresh import gates
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.describe import LEDGER_FILE, describe, is_unchanged, settle_ledger, write_ledger
 from shardwright.refresh.known import Rank
+from shardwright.refresh.summary import Summary, summarise, summarise_dry_run
 from shardwright.report.page import write_report
 from shardwright.validation.validator import Report
-
-Summary = dict[str, Any]
-_DRY_RUN = """
-SELECT (SELECT count(*) FROM rows), count(*) FILTER (action = 'fetch'),
-    coalesce(sum(source_bytes) FILTER (action = 'fetch'), 0),
-    count(*) FILTER (action = 'relabel'), count(*) FILTER (action = 'copy'),
-    (SELECT count(*) FROM parent ANTI JOIN (FROM state WHERE status = 'kept') USING (key) WHERE status = 'kept')
-FROM work
-"""
 
 
 class SupersededError(Exception):
@@ -45,7 +34,7 @@ def write_manifests(attempt: Attempt) -> str | None:
         ):
             raise BlockedError(" ".join([*problems, *attempt.listing.warnings]))  # which may name the cause
     except BlockedError as error:
-        raise BlockedError(str(error), _summary(attempt, info, published=False)) from None
+        raise BlockedError(str(error), summarise(attempt, info, published=False)) from None
     ledger, info.ledger[LEDGER_FILE] = write_ledger(attempt)
     attempt.version = Version(store, store.new_folder(info.version), info)
     store.storage.write(attempt.version.url("ledger", LEDGER_FILE), ledger)
@@ -71,7 +60,7 @@ def validate(attempt: Attempt, elsewhere: Report | None = None) -> Report:
         raise SupersededError("a shard that an earlier run left is damaged")
     if not report["passed"]:
         raise BlockedError(
-            f"The validation failed. {' '.join(report['problems'])}", _summary(attempt, version.info, published=False)
+            f"The validation failed. {' '.join(report['problems'])}", summarise(attempt, version.info, published=False)
         )
     version.write_info()
     write_report(version, attempt.parent)
@@ -81,22 +70,31 @@ def validate(attempt: Attempt, elsewhere: Report | None = None) -> Report:
 def publish(attempt: Attempt) -> Summary:
     run, store, version = attempt.run, attempt.store, attempt.version
     if run.dry_run:
-        return _dry_summary(attempt)
+        return summarise_dry_run(attempt)
     entry = attempt.entry
     releases = entry.hold is not None and "hold" in run.allow and entry.hold == run.hold_at_start
     if version is not None:
         _commit(attempt, version)
     elif releases and not store.log.append(entry.followed_by("release", hold=None)):
         raise SupersededError("another command committed first")
-    store.update_latest()
-    # The ledger now says all that they did.
-    receipts = {
-        *attempt.known.receipts,
-        *(store.receipt_url(lot.shard.name) for lot in attempt.known.lots if lot.rank == Rank.THIS_RUN),
-    }
+    try:
+        store.update_latest()
+        _delete_receipts(attempt)
+    except StorageError as error:
+        if version is None:
+            raise
+        # Readers see the version, so the run must say that it published.
+        attempt.info.warnings.append(
+            f"The version is published, but versions/latest may lag until the next run. {error}"
+        )
+    return summarise(attempt, attempt.info, published=version is not None)
+
+
+def _delete_receipts(attempt: Attempt) -> None:
+    """The ledger now says all that they did."""
+    store, own = attempt.store, (lot.shard.name for lot in attempt.known.lots if lot.rank == Rank.THIS_RUN)
     with ThreadPoolExecutor(16) as threads:
-        list(threads.map(store.storage.delete, receipts))
-    return _summary(attempt, attempt.info, published=version is not None)
+        list(threads.map(store.storage.delete, {*attempt.known.receipts, *map(store.receipt_url, own)}))
 
 
 def _commit(attempt: Attempt, version: Version) -> None:
@@ -107,54 +105,3 @@ def _commit(attempt: Attempt, version: Version) -> None:
         entry = log_.newest()
         if entry.version != attempt.entry.version or own & log_.condemned(entry):
             raise SupersededError("another command committed first")
-
-
-def _summary(attempt: Attempt, info: Info, published: bool) -> Summary:
-    current = attempt.version if published else attempt.parent
-    inherited = {lot.shard.name for lot in attempt.known.lots if lot.rank == Rank.PARENT}
-    written = attempt.shards_of_rank(Rank.THIS_RUN) - inherited
-    fields = info.model_dump(
-        mode="json",
-        include={"kind", "rows", "kept", "rejected", "hours", "splits", "sources", "changes", "notes", "warnings"},
-    )
-    return {
-        "version": current.info.version if current else None,
-        "published": published,
-        **fields,
-        "classes": len(info.class_ids),
-        "fetched": attempt.run.fetched,
-        "shards": len(info.shards),
-        "shards_written": len(written),
-        "bytes": sum(shard.bytes for shard in info.shards),
-        "bytes_written": sum(shard.bytes for shard in info.shards if shard.name in written),
-        "validation": info.validation or (current.info.validation if current else None),
-        "destination": attempt.store.destination,
-        "folder": current.url() if current else None,
-        "seconds": round(time.monotonic() - attempt.run.started, 2),
-    }
-
-
-def _dry_summary(attempt: Attempt) -> Summary:
-    rows, fetch, fetch_bytes, relabel, copy, remove = attempt.db.run(_DRY_RUN)[0]
-    inherited = attempt.parent.info.shards if attempt.parent else []
-    return {
-        "version": attempt.entry.version or None,
-        "published": False,
-        "dry_run": True,
-        "rows": rows,
-        "rejected": dict(attempt.db.run("SELECT reason, count(*) FROM settled GROUP BY reason ORDER BY 2 DESC, 1")),
-        "fetched": attempt.run.fetched,
-        "shards_written": 0,
-        "would": {
-            "fetch": fetch,
-            "fetch_bytes": int(fetch_bytes),
-            "relabel": relabel,
-            "copy": copy,
-            "remove": remove,
-            "rewrite_shards": len(inherited) - len(attempt.shards_of_rank(Rank.PARENT)),
-            "write_shards": attempt.planned_units,
-        },
-        "held": attempt.entry.hold is not None,
-        "warnings": attempt.warnings,
-        "destination": attempt.store.destination,
-    }

@@ -4,6 +4,8 @@ from itertools import accumulate
 
 import pyarrow as pa
 
+from shardwright.dataset.info import Info
+from shardwright.errors import BROKEN
 from shardwright.progress import count
 from shardwright.recipe import Recipe
 from shardwright.refresh.database import Database, literal
@@ -23,7 +25,8 @@ _REPEATS = """
 CREATE TABLE repeats AS
 WITH shared AS (
     SELECT n, source, name, reason, origin, CASE WHEN id IS NULL THEN digest([
-        text, label, speaker, split, extra, companions, dataset_id::TEXT, is_prompt::TEXT, stamp])
+        text, label, speaker, split, extra, companions, dataset_id::TEXT, is_prompt::TEXT,
+        CASE WHEN part NOT NULL THEN stamp END])
             ELSE '' END AS content
     FROM named SEMI JOIN (SELECT source, name FROM named GROUP BY ALL HAVING count(*) > 1) USING (source, name)
 ), ranked AS (
@@ -46,10 +49,10 @@ CREATE TABLE identified AS SELECT n,
         WHEN verdict NOT NULL THEN $no_text END AS evidence
 FROM named LEFT JOIN repeats USING (n)
 """
-_TRUSTED = """
-CREATE TABLE trusted AS SELECT n, arg_min((stamp, source_bytes), rank) AS seen
-FROM identified i JOIN known k USING (key, files) WHERE list_contains($sources::TEXT[], k.source) AND stamp NOT NULL
-    GROUP BY n
+# A broken file may have been caught half uploaded, so it is always looked at again.
+_TRUSTED = f"""
+CREATE TABLE trusted AS SELECT n, (stamp, source_bytes) AS seen FROM identified JOIN parent p USING (key, files)
+WHERE list_contains($sources::TEXT[], p.source) AND stamp NOT NULL AND coalesce(p.reason, '') NOT IN {BROKEN}
 """
 _NEEDED = """
 SELECT unnest([CASE WHEN stamp IS NULL THEN url END, ref_url, mask_url]) AS url
@@ -103,14 +106,18 @@ def identify(db: Database, blueprint: Blueprint) -> list[str]:
     return []
 
 
-def fingerprint(db: Database, storage: Storage, blueprint: Blueprint, class_ids: dict[str, int]) -> None:
+def fingerprint(
+    db: Database, storage: Storage, blueprint: Blueprint, class_ids: dict[str, int], before: Info | None
+) -> None:
     recipe = blueprint.recipe
     db.create(
         "class_ids",
         pa.table([pa.array(class_ids, pa.string()), pa.array(class_ids.values(), pa.int64())], ["label", "id"]),
     )
     db.create("encodings", pa.Table.from_pylist([{"source": s.name, "encoding": s.encoding} for s in recipe.sources]))
-    db.run(_TRUSTED, sources=[source.name for source in recipe.sources if source.immutable])
+    # The promise is about files, so it does not cover a source that now points at others.
+    places = {(s["name"], s["path"], s["root"]) for s in before.recipe["sources"]} if before else set()
+    db.run(_TRUSTED, sources=[s.name for s in recipe.sources if s.immutable and (s.name, s.path, s.root) in places])
     stamp_files(db, storage, _NEEDED)
     db.run(
         _ROWS.format(hashed=_hashed_splits(recipe)),

@@ -18,8 +18,9 @@ from shardwright.recipe import Recipe
 from shardwright.refresh.attempt import Attempt, Run
 from shardwright.refresh.engines import DaskEngine, Engine, LocalEngine
 from shardwright.refresh.gates import GATES
-from shardwright.refresh.publish import Summary, SupersededError
+from shardwright.refresh.publish import SupersededError
 from shardwright.refresh.scratch import explained_disk_faults
+from shardwright.refresh.summary import Summary
 from shardwright.storage import Storage
 from shardwright.validation.validator import Validator
 
@@ -32,6 +33,7 @@ class _Future(Protocol):
 
 def refresh(
     recipe: Recipe,
+    reload: Callable[[], Recipe],
     steps: Callable[[Attempt], Summary],
     *,
     allow: Sequence[str] = (),
@@ -88,6 +90,8 @@ def refresh(
                     cause = "another command changed the dataset meanwhile"
             if number == _MAX_ATTEMPTS:
                 break
+            if reload() != recipe:  # going on could bring back a speaker whom the winner's recipe excludes
+                raise ShardwrightError(f"Stopped, because {cause} and the recipe was edited meanwhile. Run again.")
             log.info("Starting again, because %s.", cause)
     raise ShardwrightError(
         f"Gave up after {_MAX_ATTEMPTS} attempts, because {cause}. Run again when the dataset is quiet."

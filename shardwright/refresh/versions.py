@@ -98,15 +98,14 @@ def _copy(old: Version, entry: Entry) -> Version:
     from shardwright.report.page import write_report  # here, so that history and pin start quickly
 
     number, created = entry.version + 1, datetime.now(UTC).isoformat(timespec="seconds")
-    copy = Version(
-        old.store, old.store.new_folder(number), old.info.model_copy(update={"version": number, "created": created})
-    )
-    for name, content in old.ledger_files():
-        old.store.storage.write(copy.url("ledger", name), content)
-    copy.write_manifests()
     current = None
     with suppress(DamagedError):  # which may be why it is rolled back
         current = old.store.version(entry=entry)
+    changes = {"version": number, "created": created, "undone_ids": (current or old).info.ids_given}
+    copy = Version(old.store, old.store.new_folder(number), old.info.model_copy(update=changes))
+    for name, content in old.ledger_files():
+        old.store.storage.write(copy.url("ledger", name), content)
+    copy.write_manifests()
     write_report(copy, current, restores=old.info.version)
     return copy
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from shardwright.dataset.info import Info
 from shardwright.dataset.store import Version
 from shardwright.errors import DamagedError
+from shardwright.recipe.models import SHAPING
 from shardwright.report.tables import Tables
 
-_SECTIONS = ("audio", "image", "text", "length", "encoder", "filter", "splits", "members", "dedup")
 # A shard that both versions have holds the same samples, so only the others are compared.
 _COMPARE = """
 WITH old AS (SELECT key, split, checksum FROM before WHERE shard IN (SELECT unnest($old::TEXT[]))),
@@ -59,7 +59,7 @@ def difference(tables: Tables, info: Info, before: Version) -> Difference | None
 
 
 def _settings(before: dict[str, Any], after: dict[str, Any]) -> Iterator[Setting]:
-    for section in _SECTIONS:
+    for section in SHAPING:
         old, new = (
             {f"{section}.{key}": value for key, value in part.items()} if isinstance(part, dict) else {section: part}
             for part in (before.get(section), after.get(section))

@@ -99,7 +99,8 @@ class Blueprint:
 
     @property
     def encoder_fingerprint(self) -> str | None:
-        return self.encoder.fingerprint if self.encoder else None
+        """A dataset with reference clips has their array in every sample."""
+        return self.encoder.fingerprint + "+ref" * ("ref_audio" in self.members) if self.encoder else None
 
     @property
     def text_settings(self) -> str:

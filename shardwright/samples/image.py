@@ -86,7 +86,7 @@ def _decode(
             _is_animated(picture)  # a GIF reads on to tell, and keeps the answer
             drafted = picture.draft(None, _target(size, shorter_side, "none")) if shorter_side else None
             picture.load()
-    except BadRowError:
+    except (BadRowError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise too_large from None

@@ -4,8 +4,6 @@ import json
 import os
 import re
 
-import webencodings
-
 from shardwright import urls
 from shardwright.dataset.info import TokenizerInfo
 from shardwright.errors import StorageError, UsageError
@@ -47,7 +45,7 @@ def _load(settings: Text, storage: Storage, before: TokenizerInfo | None) -> Tok
 
 def _text(storage: Storage, url: str) -> str:
     try:
-        return str(webencodings.decode(storage.read(url), "utf-8", errors="strict")[0])
+        return storage.read_text(url)
     except UnicodeError:
         raise UsageError(f"The tokenizer {url} is not UTF-8 text. Save it as UTF-8. {_REMEDY}") from None
 

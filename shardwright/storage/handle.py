@@ -11,6 +11,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import webencodings
+
 from shardwright import urls
 from shardwright.errors import DeniedError, ShardwrightError, StorageError
 from shardwright.storage import local, remote
@@ -41,10 +43,16 @@ class Storage:
     def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
         with self._faults(url):
             if urls.is_url(url):
-                return bytes(self._remote(url, lambda fs, path: fs.cat_file(path, start=start, end=end)))
+                data = bytes(self._remote(url, lambda fs, path: fs.cat_file(path, start=start, end=end)))
+                ignored_range = end is not None and len(data) > end - (start or 0)  # as many web servers do
+                return data[start:end] if ignored_range else data
             with open(url, "rb", buffering=0 if end is None else -1) as file:
                 file.seek(start or 0)
                 return file.read(-1 if end is None else end - (start or 0))
+
+    def read_text(self, url: str) -> str:
+        """A small file of settings: UTF-8, unless a byte order mark says otherwise. Raises UnicodeError."""
+        return str(webencodings.decode(self.read(url), "utf-8", errors="strict")[0])
 
     def open(self, url: str, buffer: int = BLOCK) -> IO[bytes]:
         """A seekable file. A remote one reads by ranges, so that each request is retried on its own."""

@@ -1,5 +1,6 @@
 """What the user sees."""
 
+import io
 import os
 import pty
 import subprocess
@@ -80,3 +81,11 @@ def test_nothing_heavy_is_imported_before_it_is_needed(module, heavy):
     loaded = shell(sys.executable, "-c", f"import sys, {module}; print(*sys.modules)").out.split()
     assert module in loaded
     assert not set(heavy.split()) & set(loaded)
+
+
+def test_a_closed_log_does_not_stop_a_build(cli, monkeypatch, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb", buffering=0) as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", io.TextIOWrapper(pipe, write_through=True))
+        assert cli("build", photos(tmp_path / "raw", 3), tmp_path / "out", "--no-prefect", "--json").json["published"]

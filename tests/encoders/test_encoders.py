@@ -43,9 +43,12 @@ def loaded(destination):
 
 def test_the_packer_takes_stored_log_mel_in_place_of_its_encoder(build, tmp_path):
     manifest = speech(tmp_path / "raw", 8)
+    build(manifest, tmp_path / "out", length={"patch_size": 2}, encoder="logmel")
     edit_manifest(manifest, lambda rows: [rows[0] | {"ref_audio": "wav/7.wav"}, *rows[1:]])
     build(manifest, tmp_path / "plain", length={"patch_size": 2})
     build(manifest, tmp_path / "out", length={"patch_size": 2}, encoder="logmel")
+
+    assert sum(len(features(one, "ref_features")) > 0 for one in stored(tmp_path / "out").values()) == 1
 
     def packed(name, encoder):
         data = shardwright.open_dataset(str(tmp_path / name))

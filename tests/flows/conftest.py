@@ -15,7 +15,7 @@ def server(tmp_path_factory):
     url, log = f"http://127.0.0.1:{port}/api", tmp_path_factory.mktemp("prefect") / "server.log"
     command = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--analytics-off", "--no-ui"]
     quick = {
-        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "3",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "5",
         "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
     }
     with (

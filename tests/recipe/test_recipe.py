@@ -57,6 +57,7 @@ def test_values_stay_text(load):
         ("splits: {a: 0.7, b: 0.7}", "more than 1"),
         ("  - path: raw/b.csv", "set sources.1.name"),
         ("destination: again", 'line 4: not valid YAML ("destination" stands twice'),
+        ("encoder: {name: a/b, options: {token: hunter2}}", "HF_TOKEN"),
         ("audio: [", "not valid YAML"),
         ('storage_options: {"s3://": {key: "{{ $NO_SUCH_VARIABLE }}"}}', "variable NO_SUCH_VARIABLE"),
         ('storage_options: {"s3://": {key: "{{ prefect.blocks.secret.a }}"}}', "Only a flow"),
@@ -68,6 +69,17 @@ def test_a_wrong_recipe_names_the_cause(load, text, words):
         load(BASE + text)
     assert words in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+def test_nested_options_and_several_references(monkeypatch):
+    monkeypatch.setenv("HOST", "minio")
+    overrides = [
+        "sources.0.split=测试",
+        'storage_options.s3://a.b.client_kwargs={endpoint_url: "{{ $HOST }}.{{ $HOST }}"}',
+    ]
+    recipe = load_recipe({"destination": "out", "sources": ["/raw"]}, overrides)
+    assert recipe.storage_options == {"s3://a.b": {"client_kwargs": {"endpoint_url": "minio.minio"}}}
+    assert (recipe.sources[0].path, recipe.sources[0].split) == ("/raw", "u6d4bu8bd5")
 
 
 def test_credentials_are_not_in_a_recipes_record(load, monkeypatch):
@@ -85,6 +97,7 @@ def test_credentials_are_not_in_a_recipes_record(load, monkeypatch):
         ("sources.0.path=https://example.org/a.csv?X-Amz-Signature=abc", True),
         ("storage_options.s3://raw.secret={{ $SECRET }}", False),
         ("storage_options.s3://raw.anon=true", False),
+        ("encoder.options.token=abc", True),
         ("text.tokenizer=bytes", False),
     ],
 )

@@ -52,11 +52,13 @@ def test_a_failure_at_any_write_loses_nothing(build, monkeypatch, tmp_path):
             for name in ("_put", "delete"):
                 patch.setattr(Storage, name, failing(getattr(Storage, name), allowed, written))
             try:
-                build(manifest, out, **SMALL)
-                break
+                warnings = build(manifest, out, **SMALL)["warnings"]
             except StorageError:
-                pass
+                warnings = None
+        if warnings == []:
+            break
         committed, finished = any("/commits/" in url for url in written), {u for u in written if "/receipts/" in u}
+        assert committed == (warnings is not None)
         assert is_whole(out)
         assert stored(out) == (after if committed else before)
         rerun = build(manifest, out, **SMALL)

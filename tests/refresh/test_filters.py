@@ -40,10 +40,11 @@ def test_audio_limits_include_their_bounds(build, tmp_path):
 
 def test_conditions_on_columns_are_judged_unfetched(build, tmp_path):
     rows = [{"speaker": s, "score": score} for s, score in [("a", 5), ("007", 9), ("a", 4.5), ("7", 9), ("a", None)]]
-    conditions = {"speaker": {"exclude": ["007"]}, "Score": {"min": 5}}
+    conditions = {"speaker": {"exclude": ["007", "A"]}, "Score": {"min": 5}}
     summary = build(clips(tmp_path / "raw", rows), tmp_path / "out", filter={"columns": conditions})
     assert reasons(tmp_path / "out") == dict.fromkeys(["1.wav", "2.wav", "4.wav"], "excluded")
     assert summary["fetched"] == 2
+    assert "excludes 1 value that no row has" in summary["warnings"][0]
 
 
 def test_a_duration_far_past_a_limit_saves_the_fetch(build, tmp_path):

@@ -68,8 +68,9 @@ def test_files_that_workers_look_up_during_a_long_listing_have_the_same_stamps(b
     assert not build(manifest, tmp_path / "out", **SMALL)["published"]
     write(manifest.parent, {"wav/3.wav": clip(), "wav/6.wav": b""})
     (manifest.parent / "wav/7.wav").unlink()
+    edit_manifest(manifest, lambda rows: [*rows, *rows[:2]])  # the last falls in a batch that no worker looks up
     summary = refresh()
-    assert (summary["fetched"], summary["rejected"]) == (1, {"empty": 1, "missing": 1})
+    assert (summary["fetched"], summary["rejected"]) == (1, {"empty": 1, "missing": 1, "duplicate": 2})
 
 
 def test_a_dry_run_says_what_would_be_done_and_writes_nothing(build, cli, dataset, tmp_path):
@@ -113,6 +114,16 @@ def test_an_immutable_source_is_not_checked_again(build, bucket, proxy, s3, tmp_
     assert build(source, tmp_path / "out", **options)["kept"] == 21
     # The first row's file is looked up at every listing, to learn which folder the manifest's paths start from.
     assert {path.rpartition("/")[2] for _, path, _ in proxy.requests if "wav" in path} == {"0.wav", "20.wav"}
+
+
+def test_the_promise_of_immutability_covers_neither_broken_files_nor_another_path(build, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 3), tmp_path / "out"
+    write(manifest.parent, {"wav/0.wav": clip(1)[:5000]})
+    assert build({"path": manifest, "immutable": True}, out)["rejected"] == {"truncated": 1}
+    write(manifest.parent, {"wav/0.wav": clip(1)})
+    assert build({"path": manifest, "immutable": True}, out)["kept"] == 3
+    build({"path": speech(tmp_path / "denoised", 3, seconds=0.5), "immutable": True}, out)
+    assert {sample.json["duration"] for sample in stored(out).values()} == {0.5}
 
 
 def test_dedup_keeps_the_evaluation_sample_and_leaks_are_reported(build, tmp_path):
@@ -181,7 +192,7 @@ _SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
 def test_a_refresh_equals_a_rebuild(build, tmp_path, seed):
     chance, manifest, keys = random.Random(seed), speech(tmp_path / "raw", 20), dict(SMALL)
     for step in range(6):

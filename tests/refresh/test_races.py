@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shardwright.dataset.store import Store
-from shardwright.errors import BlockedError
+from shardwright.errors import BlockedError, ShardwrightError
 from shardwright.refresh import build as steps
 from shardwright.refresh.expire import expire
 from shardwright.refresh.versions import history, pin, rollback
@@ -116,3 +116,20 @@ def test_everything_at_once(build, bucket, minio, tmp_path):
         for other in others:
             other.result()
     assert valid_history(out)[0]["live"]
+
+
+@pytest.mark.usefixtures("warm_processes")
+def test_a_loser_with_an_old_recipe_does_not_undo_an_exclusion(monkeypatch, tmp_path):
+    recipe, publish = tmp_path / "recipe.yaml", steps.publish
+    recipe.write_text(f"destination: out\nsources: [{speech(tmp_path / 'raw', 4)}]\n")
+
+    def overtaken(attempt):
+        monkeypatch.setattr(steps, "publish", publish)
+        recipe.write_text(recipe.read_text() + "filter: {columns: {speaker: {exclude: s1}}}")
+        steps.build(recipe, workers=2)
+        return publish(attempt)
+
+    monkeypatch.setattr(steps, "publish", overtaken)
+    with pytest.raises(ShardwrightError, match="the recipe was edited"):
+        steps.build(recipe, workers=2)
+    assert len(stored(tmp_path / "out")) == 3

@@ -2,13 +2,14 @@
 
 import io
 import json
+import shutil
 
 import pyarrow.parquet as pq
 import pytest
 
 import shardwright
 from shardwright.errors import BlockedError
-from tests.corpora import edit_manifest, sentence, speech, stored
+from tests.corpora import edit_manifest, photos, sentence, speech, stored, version_of
 
 SMALL = {"shards": {"max_samples": 4}}
 
@@ -47,6 +48,24 @@ def test_a_rollback_is_a_new_version_and_holds_the_dataset(build, cli, two_versi
     assert cli("expire", out, "--keep", 1, "--grace", 0).code == cli("validate", out).code == 0
     assert build(manifest, out, allow=["hold"], **SMALL)["version"] == 4
     assert not any(version["held"] for version in cli("history", out, "--json").json)
+
+
+def test_a_rollback_frees_no_class_id(build, cli, tmp_path):
+    for classes in (("cat",), ("zebra",)):
+        build(photos(tmp_path / "raw", 1, classes), tmp_path / "out")
+    cli("rollback", tmp_path / "out", 1)
+    assert version_of(tmp_path / "out").info.classes == ["cat"]
+    build(photos(tmp_path / "raw", 1, ("ant",)), tmp_path / "out", allow=["hold"])
+    assert version_of(tmp_path / "out").info.classes == ["cat", "zebra", "ant"]
+
+
+def test_expiry_deletes_nothing_on_a_doubtful_call(cli, two_versions):
+    _, out = two_versions
+    shards = sorted(out.glob("shards/*"))
+    assert "needs a unit" in cli("expire", out, "--keep", 1, "--grace", 7).err
+    shutil.rmtree(out / "commits")
+    assert cli("expire", out, "--keep", 1, "--grace", 0).code == 2
+    assert sorted(out.glob("shards/*")) == shards
 
 
 def test_expiry_spares_pins_and_the_grace_period(cli, two_versions):
