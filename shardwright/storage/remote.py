@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from threading import Lock
 from typing import Any, TypeVar
 
 import tenacity
@@ -14,13 +15,17 @@ from shardwright.storage.files import File, Files
 
 T = TypeVar("T")
 _FINAL = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError, FileExistsError, ShardwrightError)
+# Threads that start together would each make a client, at 0.3 s and 15 MB apiece. By process, since a fork may copy
+# a lock that is held.
+_making: dict[int, Lock] = {}
 
 
 def call(url: str, options: Mapping[str, Any], action: Callable[[Any, str], T]) -> T:
     """Run `action` on the file system and the path of `url`, with retries."""
     protocol, path, tail = urls.split(url)
     host = "" if protocol == "s3://" or tail else path.partition("/")[0]
-    fs = _filesystem(os.getpid(), protocol + host + tail, json.dumps(options, sort_keys=True))
+    with _making.setdefault(os.getpid(), Lock()):
+        fs = _filesystem(os.getpid(), protocol + host + tail, json.dumps(options, sort_keys=True))
     if protocol == "s3://":  # s3fs retries by itself
         return action(fs, path)
     retrying = tenacity.Retrying(
@@ -108,7 +113,9 @@ def _filesystem(pid: int, root: str, options: str) -> Any:
                 "config_kwargs", {}
             )
             # With more than one, every read first asks for the object's size.
-            return fsspec.filesystem("s3", **({"max_concurrency": 1} | settings))
+            fs = fsspec.filesystem("s3", **({"max_concurrency": 1} | settings))
+            fs.connect()
+            return fs
         if urls.is_chained(root):
             last = root.rpartition("::")[2]
             settings = {last.partition("://")[0] if urls.is_url(last) else "file": settings}
