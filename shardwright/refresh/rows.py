@@ -49,10 +49,16 @@ CREATE TABLE identified AS SELECT n,
         WHEN verdict NOT NULL THEN $no_text END AS evidence
 FROM named LEFT JOIN repeats USING (n)
 """
-# A broken file may have been caught half uploaded, so it is always looked at again.
+_CLASHES = """
+SELECT count(*) FROM (
+    SELECT 1 FROM listed SEMI JOIN repeats USING (n) WHERE id NOT NULL GROUP BY source,
+        id HAVING min(file) <> max(file))
+"""
+# A broken file may have been caught half uploaded, so it is always looked at again. Embedded media has a fresh hash.
 _TRUSTED = f"""
 CREATE TABLE trusted AS SELECT n, (stamp, source_bytes) AS seen FROM identified JOIN parent p USING (key, files)
 WHERE list_contains($sources::TEXT[], p.source) AND stamp NOT NULL AND coalesce(p.reason, '') NOT IN {BROKEN}
+    AND n NOT IN (SELECT n FROM listed WHERE part NOT NULL)
 """
 _NEEDED = """
 SELECT unnest([CASE WHEN stamp IS NULL THEN url END, ref_url, mask_url]) AS url
@@ -98,12 +104,18 @@ def identify(db: Database, blueprint: Blueprint) -> list[str]:
     again = db.run(
         "SELECT count(*), min(id) FROM repeats JOIN identified USING (n) WHERE ordinal > 1 AND verdict IS NULL"
     )[0]
+    warnings = []
     if again[0] and blueprint.kind == "audio":
-        return [
+        warnings.append(
             f"{count(again[0], 'row')} name a clip again with another text or label, and each is a sample of its own "
             f"({again[1]} is one). If they are corrections, remove the earlier rows."
-        ]
-    return []
+        )
+    if clashes := db.value(_CLASHES):
+        warnings.append(
+            f"Different files share {count(clashes, 'id')}, and all but the first of each are left out as duplicates. "
+            "To keep them, make the ids unique, or rename their column so that the paths serve as ids."
+        )
+    return warnings
 
 
 def fingerprint(

@@ -59,9 +59,14 @@ def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Finding
     if media:  # photos/* takes the captions for what they are, not for manifests
         return [replace(places[0], url=root, is_folder=True, only=media), *(p for p in places if p.is_folder)]
     if any(place.is_folder for place in places):  # a licence beside the matched folders is no manifest
-        return [place for place in places if place.is_folder or _layout_of(place, strictly=True)]
-    splits = [split_in(place.title) for place in places]
-    if len(set(splits) - {None}) > 1:  # or data/*.parquet would pour the test files into train
+        places = [place for place in places if place.is_folder or _layout_of(place, strictly=True)]
+        if manifest := next((place for place in places if not place.is_folder), None):
+            manifest.warn(
+                f"The pattern matches both folders and the manifest {manifest.title}, so a file that it lists there is "
+                "stored twice. If so, give the manifest alone."
+            )
+    splits = [(p.name if is_split(p.name) else None) if p.is_folder else split_in(p.title) for p in places]
+    if len(set(splits)) > 1:  # or data/*.parquet would pour the test files into train
         return [replace(place, split=split) for place, split in zip(places, splits, strict=True)]
     return places
 
@@ -182,4 +187,6 @@ def _manifests_by_split(place: Place) -> list[tuple[Layout, Place]]:
     found = [_manifests_in(split) for split in splits]
     if not any(found):
         return []
+    if others := [name for name, file in place.neighbours.items() if file.is_folder and not is_split(name)]:
+        place.warn(f"Only the split folders were read, not {', '.join(others[:6])}. To use one, make it a source too.")
     return [item for split, items in zip(splits, found, strict=True) for item in items or [(folder.LAYOUT, split)]]

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from shardwright.progress import count
@@ -53,7 +54,10 @@ def read_table(place: Place) -> Iterator[Record | Row]:
     numeric, media = _numeric_columns(header, roles, place), max(map(names.index, media_columns(place) & {*names}))
     bare_text = None if header.quoted else roles.get("text")
     lines = place.lines()
-    next(number for number, line in lines if line == header.line)
+    for number, line in takewhile(lambda numbered: numbered[1] != header.line, lines):
+        above = (line or "").split(header.delimiter)
+        if len(above) >= width > 1 and kind_of(above[media].strip(' "')):
+            raise place.error("this row stands above the header, as after sorting. Move the header to the top", number)
     for number, cells in _records(lines, header, place):
         if cells is None:
             yield place.long_line(number)

@@ -54,7 +54,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, how):
 def test_saved_variants_give_the_same_dataset(tmp_path, build):
     write(tmp_path / "raw", {"sub/a.wav": clip(2, 1), "b.wav": clip(2, 2)})
     files = {f"{number}.csv": content for number, content in enumerate(SAVED.values())}
-    write(tmp_path / "raw", files := files | {"clean.csv": CLEAN, "m.csv.gz": gzip.compress(CLEAN.encode())})
+    write(tmp_path / "raw", files := files | {"clean.csv": CLEAN, "m.csv.gz": gzip.compress(CLEAN.encode(), mtime=0)})
     build([{"path": tmp_path / "raw" / name, "name": name} for name in files], tmp_path / "out")
     samples = stored(tmp_path / "out")
     assert len(samples) == 2 * len(files)
@@ -149,7 +149,7 @@ def test_a_legacy_encoding_is_named_and_never_guessed(tmp_path):
         ("m.jsonl", '{"clip": "a.wav"}\n', 'no audio or image column among "clip"'),
         ("m.jsonl", "{'audio': 'a.wav'}\n", "No row .* line 1: not valid JSON"),
         ("m.json", '[\n{"audio": "a.wav"},\n]', "line 3: not valid JSON"),
-        ("m.csv.gz", gzip.compress(CLEAN.encode())[:-12], "damaged or cut"),
+        ("m.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut"),
         ("m.xlsx", b"PK\3\4", "no manifest or archive that is recognised"),
     ],
 )
@@ -266,7 +266,12 @@ def test_any_texts_that_a_dialect_can_hold_are_read_back(tmp_path, dialect, text
     texts = ["".join(character for character in text if character not in banned) for text in texts]
     texts = texts if keeps_space else [text.strip() for text in texts]
     files = make(texts)
-    found = read(write(tmp_path, files) / next(iter(files)))
+    manifest, recipe = write(tmp_path, files) / next(iter(files)), {}
+    if dialect == "fairseq" and not texts[-1]:  # which looks like a lost line, unless empty texts are expected
+        with pytest.raises(UsageError, match=r"set text\.allow_missing"):
+            read(manifest)
+        recipe = {"text": {"allow_missing": True}}
+    found = read(manifest, recipe)
     assume("a quote opens in one row" not in found.warnings)  # a text that holds a row is ambiguous, and is reported
     assert (found.good("text"), found.bad) == (texts, [])
 

@@ -31,10 +31,13 @@ def _check_pairing(labels: Place, tsv: Place, clips: int) -> None:
     lines = filled = 0
     for lines, line in labels.lines():
         filled = lines if line is None or line.strip() else filled
-    if not filled <= clips <= lines:  # blank lines at the end are empty texts, or nothing
+    # Blank lines at the end count as texts only where empty ones are expected, or they could hide a lost line.
+    if not filled <= clips <= (lines if labels.recipe.text.allow_missing else filled):
         raise labels.error(
             f"it has {count(filled, 'line')}, but {tsv.name} lists {count(clips, 'clip')}. They pair by line, so "
             "texts would land on the wrong clips. Write both files again"
+            + ", or set text.allow_missing if the last texts are meant to be empty"
+            * (filled < clips <= lines)
         )
 
 

@@ -78,6 +78,11 @@ def _rows(place: Place) -> Iterator[Row]:
             media, used = media + 1, used + (row.text_url is not None)
             yield row
         by_class[label is not None] += media
+        if media and label and any(name.lower() not in _NO_CLASS for name in folders[folders.index(label) + 1 :]):
+            place.warn(
+                "The class folders hold further folders, whose names were ignored. If those are the classes or the "
+                "splits, give each outer folder as a source."
+            )
         if media + used < len(files) and place.only is None:
             ignored.update(_others(place, path, files))
     if ignored:

@@ -13,7 +13,8 @@ from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, kind_of
 
 MAX_DOCUMENT = 1 << 30
-_DECODER = json.JSONDecoder(strict=False)  # allows a tab inside a string
+# It allows a tab inside a string, and takes NaN, which pandas writes for an empty cell, as nothing.
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 
 
 def opening(place: Place) -> str:

@@ -59,7 +59,10 @@ def _declared_roles(metadata: dict[bytes, bytes], place: Place) -> dict[str, str
         if role in usual or marked:
             roles[role] = usual.get(role) or marked[0]
     if names := features.get(roles.get("label"), {}).get("names"):
-        place.findings.classes = list(map(str, names))
+        listed = [f"{number} {name}" for number, name in enumerate(names)]  # keyed, since a name may be a number
+        if place.findings.classes not in (None, listed):
+            raise place.error("its class names differ from those of the files before it. Save them with one list")
+        place.findings.classes = listed
     return {role: name for role, name in roles.items() if role == "label" or not usual.keys() & {"audio", "image"}}
 
 

@@ -48,6 +48,11 @@ def _rows(place: Place) -> Iterator[Row]:
             unused.pop(name, None)
             yield row
         yield from (mask.reject("missing", "this mask has no photo") for mask in unused.values())
+    paired = {photos.split for photos, _ in pairs}
+    for name in (name for name, file in place.neighbours.items() if file.is_folder and is_split(name)):
+        for _, row in _by_name(place.at(name, split=name, is_folder=True)) if name not in paired else ():
+            bare += 1  # a test split often comes without masks
+            yield row
     if bare:
         place.warn(f"Without a mask, and so stored with one that is 255 throughout: {count(bare, 'photo')}.")
 

@@ -22,6 +22,7 @@ from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_name, is_hidden, kind_of
 
 _LABELS = {"txt": "text", "text": "text", "cls": "label", "json": "json"}
+_COMPANION = re.compile(r"\.(mask|seg|segmentation|depth|ref|ref_audio|reference)$", re.I)
 Labels = dict[str, bytes | Rejection]
 """A sample's other members, by role."""
 
@@ -30,6 +31,7 @@ def _rows(place: Place) -> Iterator[Row]:
     """A packed folder may hold a medium and its text far apart, so they are paired at the end."""
     media: dict[str, list[Row]] = defaultdict(list)
     labels: dict[str, Labels] = defaultdict(dict)
+    manifest = ""  # the first alone is named, since each sample may have one
     for member, content, part in _members(place):
         name = member.name.removeprefix("./").lstrip("/")
         stem, _, extension = name.rpartition(".")
@@ -47,17 +49,22 @@ def _rows(place: Place) -> Iterator[Row]:
         else:
             place.findings.left_out.add(extension.lower() if stem else name.rpartition("/")[2])
             if extension.lower() in ("csv", "tsv", "jsonl", "scp"):
-                place.warn(f"Manifests inside an archive are not read. To use {name}, unpack {place.title}.")
+                manifest = manifest or name
+                place.warn(f"Manifests inside an archive are not read. To use {manifest}, unpack {place.title}.")
     shared, tree = _shared(labels, media, place), _tree(media)
+    main_keys = {_key(stem) for stem in media if not _COMPANION.search(stem)}
     for stem, rows in media.items():
         found = shared.get(_key(stem), {}) | labels.get(stem, {})
         photos = [row for row in rows if row.kind == "image" and not row.path.lower().endswith(".png")]
         if found and photos and len(photos) < len(rows):
             place.warn("A PNG beside a sample's photo is taken for a mask, and masks in archives are not stored.")
             rows = [row for row in rows if not row.path.lower().endswith(".png")]
+        if _COMPANION.search(stem) and _key(stem) in main_keys:
+            place.warn("Members such as 7.mask.png or 7.ref.wav are taken for companions, which are not stored.")
+            continue
         for row in rows:
-            if not found:
-                row.split, row.label = split_and_class(stem.split("/")[:-1], tree.__getitem__)
+            row.split, label = split_and_class(stem.split("/")[:-1], tree.__getitem__)
+            row.label = None if found else label
             yield _label(row, found, place) if found else row
 
 
@@ -70,9 +77,12 @@ def _key(stem: str) -> str:
 def _shared(labels: dict[str, Labels], media: dict[str, list[Row]], place: Place) -> dict[str, Labels]:
     """By key, the labels that bear no medium's name: 7.cls_id.cls is for 7.image.jpg, but a.1.txt not for a.2.wav."""
     keys, shared, orphans = set(map(_key, media)), defaultdict[str, Labels](dict), []
-    for stem in (stem for stem in labels if stem not in media):
+    # The last of a key counts: by name, and LibriTTS's normalized text as in a folder.
+    for stem in sorted(labels.keys() - media.keys(), key=lambda stem: (stem.endswith(".normalized"), stem)):
         key = _key(stem)
         if key in keys and not re.search(r"\d", stem[len(key) :]):
+            if shared[key].keys() & labels[stem].keys():
+                place.warn(f"Some media have several texts or labels, and those named *{stem[len(key) :]}.* are used.")
             shared[key] |= labels[stem]
         elif not is_notice(stem):
             orphans.append(stem)
@@ -103,7 +113,7 @@ def _label(row: Row, members: Labels, place: Place) -> Row:
             role: webencodings.decode(data, place.source.encoding, errors="strict")[0]
             for role, data in contents.items()
         }
-        cells: Any = json.loads(texts.pop("json", "{}"))
+        cells: Any = json.loads(texts.pop("json", "{}"), parse_constant=lambda _: None)
     except (ValueError, RecursionError):
         return row.reject(
             "bad_row", f"its text or JSON is damaged, or is not {place.source.encoding} ({place.setting('encoding')})"
@@ -147,8 +157,9 @@ def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection,
                 file.seek(archive.offset)
                 if file.read(BLOCK) != bytes(BLOCK):
                     raise tarfile.ReadError("it has no end mark")
-                while compressed and file.read(1 << 20):
-                    pass  # gzip checks its CRC at the end
+                while rest := file.read(1 << 20):  # to the end, where gzip checks its CRC
+                    if rest.strip(b"\0"):
+                        raise tarfile.ReadError("more follows its end mark, as when archives are joined")
         except containers.TAR_ERRORS as error:
             raise place.error(
                 f"the archive is damaged or cut ({error}), so samples would be lost. Replace it with a whole copy"
