@@ -41,7 +41,10 @@ def train(options, setup, device):
     resuming = options.checkpoint and options.checkpoint.exists()
     saved = torch.load(options.checkpoint, map_location="cpu") if resuming else None
     # The checkpoint names its version, so a refresh since then changes nothing.
-    data = shardwright.open_dataset(options.dataset, version=saved["loader"]["versions"][0] if saved else None)
+    version = saved["loader"]["versions"] if saved else [shardwright.open_dataset(options.dataset).version]
+    if distributed.is_initialized():  # a refresh may publish while the ranks start, so all take the first one's
+        distributed.broadcast_object_list(version)
+    data = shardwright.open_dataset(options.dataset, version=version[0])
     torch.manual_seed(0)
     model, loader_options = setup(data)
     model.to(device)

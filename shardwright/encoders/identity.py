@@ -19,7 +19,8 @@ def identify_encoder(recipe: Recipe) -> EncoderIdentity | None:
         return None
     name, code, revision = settings.name, None, None
     # Weights that an option names by absolute path count by their content too.
-    files = [path for _, value in sorted(settings.options.items()) for path in _model_files(str(value))]
+    named = (str(value) for key, value in sorted(settings.options.items()) if "cache" not in key)
+    files = [path for value in named for path in _model_files(value)]
     if name == "logmel":
         origin = f"logmel {recipe.length.frames_per_second}"
     elif os.path.isdir(name):
@@ -44,7 +45,7 @@ def _files_in(folder: str) -> list[Path]:
 
 
 def _model_files(location: str) -> list[Path]:
-    """By suffix, since an option may also name a log or a cache."""
+    """By suffix, since an option may also name a log."""
     if not os.path.isabs(location) or not os.path.exists(location):
         return []
     paths = _files_in(location) if os.path.isdir(location) else [Path(location)]

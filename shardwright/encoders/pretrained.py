@@ -50,7 +50,8 @@ class Pretrained:
 
     def __call__(self, batch: list[torch.Tensor]) -> list[torch.Tensor]:
         if not self._pads:
-            return list(self._model(torch.stack(batch).to(self._device)).last_hidden_state)
+            states = self._model(torch.stack(batch).to(self._device)).last_hidden_state
+            return list(states.flatten(2).mT if states.ndim == 4 else states)  # a ResNet's has its channels first
         waves, masks = (
             torch.nn.utils.rnn.pad_sequence(some, batch_first=True).to(self._device)
             for some in (batch, [torch.ones(len(wave), dtype=torch.int32) for wave in batch])

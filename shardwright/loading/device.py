@@ -1,5 +1,7 @@
 """Getting batches to the device."""
 
+import copy
+from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -57,7 +59,16 @@ def prefetch(batches: Iterable[T], device: torch.device) -> Iterator[T]:
 
 
 def _each_tensor(batch: T, change: Callable[[torch.Tensor], Any]) -> T:
-    changed: T = tree_map_only(torch.Tensor, change, batch, is_leaf=_is_texts)
+    def each(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return change(value)
+        clone = copy.copy(value)  # a mapping that torch does not know, such as a Hugging Face processor's result
+        clone.update({key: _each_tensor(item, change) for key, item in value.items()})
+        return clone
+
+    changed: T = tree_map_only(
+        lambda leaf: isinstance(leaf, torch.Tensor | UserDict | dict), each, batch, is_leaf=_is_texts
+    )
     return changed
 
 

@@ -176,6 +176,11 @@ def _check_datasets(datasets: Sequence[Any]) -> None:
     tokenizers = {data.info.tokenizer.fingerprint for data in datasets if data.info.tokenizer}
     if len(tokenizers) > 1 or len({data.info.code.get("encoder") for data in datasets}) > 1:
         raise UsageError("Datasets in a mix must have one tokenizer and one encoder, or ids and features would clash.")
+    pairs = {pair for data in datasets for pair in data.info.class_ids.items()} if len(datasets) > 1 else set()
+    if not len(pairs) == len(dict(pairs)) == len({number for _, number in pairs}):
+        warnings.warn(
+            "The datasets number their classes differently. Build them with one `classes` list.", stacklevel=3
+        )
 
 
 def _check_whole(least: int, **values: Any) -> None:

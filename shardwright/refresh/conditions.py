@@ -18,9 +18,9 @@ class Condition:
         word, number = as_name(value) or "", as_number(value)
         spellings = {word, word.lower()} if word.lower() in ("true", "false") else {word, str(value).strip()}
         problem = None
-        if spellings & self._excluded:  # whatever else is wrong with it, so that nothing more of it is recorded
+        if spellings & self._excluded:
             self._matched |= spellings
-            row.reason, problem = None, f"filter.columns.{name} excludes its value"
+            problem = f"filter.columns.{name} excludes its value"
         elif rule.include is not None and not spellings & self._included:
             problem = f"filter.columns.{name} does not include its value"
         elif rule.min is not None or rule.max is not None:
@@ -30,7 +30,7 @@ class Condition:
                 problem = f"it has no {name} to compare"
             elif (rule.min is not None and number < rule.min) or (rule.max is not None and number > rule.max):
                 problem = f"its {name}, {number:g}, is outside filter.columns.{name}"
-        if problem and row.reason is None:
+        if problem and row.reason != "excluded":  # whatever else is wrong with it, so that no more is recorded
             row.reason, row.detail = "excluded", problem
 
     def warnings(self) -> Iterator[str]:

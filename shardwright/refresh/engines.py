@@ -118,6 +118,7 @@ def _on_dask(run: str, job: Job, works: bytes) -> UnitResult:
     if run in _ended:
         raise CancelledError
     if (key := (run, threading.get_ident())) not in _engines:
+        _close(lambda other: other[1] == key[1])  # which a killed run may have left
         scratch = tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True)
         _engines[key] = LocalEngine(1, Path(scratch.name)), scratch
     engine = _engines[key][0]
@@ -128,7 +129,10 @@ def _on_dask(run: str, job: Job, works: bytes) -> UnitResult:
 
 def _end_on_dask(run: str) -> None:
     _ended.add(run)
-    for key in [key for key in list(_engines) if key[0] == run]:
-        engine, scratch = _engines.pop(key)
+    _close(lambda key: key[0] == run)
+
+
+def _close(chosen: Callable[[tuple[str, int]], bool]) -> None:
+    for engine, scratch in filter(None, [_engines.pop(key, None) for key in list(_engines) if chosen(key)]):
         engine.close()
         scratch.cleanup()

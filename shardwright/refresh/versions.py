@@ -101,7 +101,10 @@ def _copy(old: Version, entry: Entry) -> Version:
     current = None
     with suppress(DamagedError):  # which may be why it is rolled back
         current = old.store.version(entry=entry)
-    changes = {"version": number, "created": created, "undone_ids": (current or old).info.ids_given}
+    given = (current or old).info.ids_given
+    if not (given.tokenizer and given.tokenizer.symbols):  # only a dictionary has ids to keep
+        given = given.model_copy(update={"tokenizer": old.info.ids_given.tokenizer})
+    changes = {"version": number, "created": created, "undone_ids": given}
     copy = Version(old.store, old.store.new_folder(number), old.info.model_copy(update=changes))
     for name, content in old.ledger_files():
         old.store.storage.write(copy.url("ledger", name), content)

@@ -54,7 +54,8 @@ class Dictionary(Tokenizer):
         by_id = list(dict.fromkeys([*FAIRSEQ_SPECIALS, *given_before, *symbols]))
         current = {*symbols}
         self._ids = {symbol: index for index, symbol in enumerate(by_id) if symbol in current}
-        self._of_letters = all(len(symbol) == 1 or symbol[0] in "<[" for symbol in symbols)
+        # fairseq-preprocess pads a dictionary with made-up words.
+        self._of_letters = all(len(s) == 1 or s.startswith(("<", "[", "madeupword")) for s in symbols)
         self.follows_file = by_id[len(FAIRSEQ_SPECIALS) :] == [s for s in symbols if s not in FAIRSEQ_SPECIALS]
         fingerprint = checksum(json.dumps(self._ids).encode())
         self.info = TokenizerInfo(name=name, fingerprint=fingerprint, vocab_size=len(by_id), symbols=by_id)

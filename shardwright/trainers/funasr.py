@@ -113,12 +113,12 @@ def _fill(costs: list[int], budget: int) -> Iterator[tuple[int, int]]:
 def _lengths(dataset: Any, source: Any, target: Any) -> tuple[Any, Any]:
     if source is None and isinstance(dataset, Dataset) and dataset.info.kind == "audio":
         source = source_len(dataset.column("num_samples"), dataset.info.sample_rate)
-        target = dataset.column("num_tokens") if "tokens" in dataset.info.members else None
+        if target is None and "tokens" in dataset.info.members:
+            target = dataset.column("num_tokens")
     elif source is None and hasattr(dataset, "get_source_len"):
         source = [dataset.get_source_len(i) for i in range(len(dataset))]
-        target = (
-            [dataset.get_target_len(i) for i in range(len(dataset))] if hasattr(dataset, "get_target_len") else None
-        )
+        if target is None and hasattr(dataset, "get_target_len"):
+            target = [dataset.get_target_len(i) for i in range(len(dataset))]
     if source is None or len(source) != len(dataset) or (target is not None and len(target) != len(dataset)):
         raise UsageError(
             "Give source_lengths, and optionally target_lengths, with a number for each sample of the dataset."

@@ -86,8 +86,11 @@ def export_bin(job: Export) -> Iterator[str]:
         texts |= {f"{folder}label/label{i}.bin": text for i, text in _write_sources(job, data, folder).items()}
     counts = Counter(letter for text in texts.values() for letter in letters(text))
     symbols = _symbols(job, counts)
-    dictionary = Dictionary("dict.ltr.txt", symbols)
-    job.write_all((name, np.array(dictionary.encode(text), "<i4").tobytes()) for name, text in texts.items())
+    ids = {symbol: index for index, symbol in enumerate([*FAIRSEQ_SPECIALS, *symbols])}
+    labels = (
+        (name, [ids.get(letter, Dictionary.unknown_id) for letter in letters(text)]) for name, text in texts.items()
+    )
+    job.write_all((name, np.array(label, "<i4").tobytes()) for name, label in labels)
     yield from _write_dictionary(job, symbols, counts)
     yield from job.unless_rate(16000, "HuBERT")
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import platform
+import signal
 import sys
 import time
 import traceback
@@ -44,7 +45,9 @@ def smoke_test(version: Version, new: Collection[str], device: str, full: bool, 
     """A seeded choice of batches, from `new` shards first, or with `full` every sample."""
     if sys.platform == "linux" and multiprocessing.parent_process():
         multiprocessing.set_start_method("fork", force=True)  # as trainers do; spawned workers would each import torch
-    test = _Test(version, choose_device(device))
+    # A full test has no limit as a whole, so in its own process an alarm ends it if one batch takes too long.
+    patience = timeout if full and multiprocessing.parent_process() else 0
+    test = _Test(version, choose_device(device), patience)
     problems = []
     try:
         with warnings.catch_warnings(action="ignore"):  # such as torch's advice on the number of workers
@@ -56,12 +59,15 @@ def smoke_test(version: Version, new: Collection[str], device: str, full: bool, 
         # An error from a DataLoader's worker holds that worker's whole traceback.
         cause = "".join(traceback.format_exception_only(error)).strip().splitlines()[-1]
         problems.append(f"The smoke test failed: {cause.removeprefix('shardwright.errors.DamagedError: ')}")
+    finally:
+        if patience:
+            signal.setitimer(signal.ITIMER_REAL, 0)
     return describe_device(device) | test.figures() | {"problems": problems}
 
 
 class _Test:
-    def __init__(self, version: Version, device: torch.device) -> None:
-        self._version, self._info, self._device = version, version.info, device
+    def __init__(self, version: Version, device: torch.device, patience: float) -> None:
+        self._version, self._info, self._device, self._patience = version, version.info, device, patience
         known = {key: value for key, value in self._info.recipe.items() if key in ("kind", "audio", "length")}
         self._recipe = Recipe.model_validate({"destination": "-", "sources": ["-"], **known})
         torch.manual_seed(0)
@@ -75,13 +81,13 @@ class _Test:
 
     def run(self, data: Dataset, new: Collection[str], full: bool, timeout: float) -> None:
         shards = self._choose_shards(data, new, None if full else _SHARDS)
-        share = max(min(_SAMPLES, int(_BYTES / data.places["size"].mean())) // len(shards), 1)
-        share = len(data) if full else share
+        affordable = max(int(_BYTES / data.places["size"].mean()), 1)
+        share = len(data) if full else max(min(_SAMPLES, affordable) // len(shards), 1)
         stretches = [Stretch(name, data.lengths[held[:share]].tolist()) for name, held in shards.items()]
         for _ in self._on_device(stock_batches(self._version, stretches, timeout)):
             pass
         longest = max(int(data.lengths.max()), 1)
-        budget = max(longest, _BATCH * int(np.median(data.lengths)))
+        budget = max(longest, min(_BATCH, affordable) * int(np.median(data.lengths)))
         # From the shards' ends, so that the two passes see different samples.
         self._load(data.select(np.sort(np.concatenate([held[-share:] for held in shards.values()]))), budget)
         costliest = np.argsort(-data.lengths, kind="stable")[: budget // longest]
@@ -130,6 +136,8 @@ class _Test:
             check_batch(batch, self._device)
             self._keys.update(batch["keys"])
             self._batches += 1
+            if self._patience:
+                signal.setitimer(signal.ITIMER_REAL, self._patience)
             yield samples, batch
 
     def _collated(self, samples: list[Sample]) -> tuple[list[Sample], Batch]:

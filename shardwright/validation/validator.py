@@ -1,5 +1,6 @@
 """Validating a version. The smoke test has its own process, which a timeout can end and which alone imports torch."""
 
+import signal
 import tempfile
 from collections.abc import Collection
 from concurrent.futures import BrokenExecutor
@@ -55,18 +56,12 @@ class Validator:
         problems = [*damaged.values(), *check_manifests(version)]
         try:
             smoke = running.result() if running else smoke
-        except TimeoutError:
-            smoke = {
-                "problems": [
-                    f"The smoke test did not end within {timeout:g} s. If that is too short, raise validation.timeout."
-                ]
-            }
-        except (ProcessExpired, BrokenExecutor) as error:
-            smoke = {
-                "problems": [
-                    f"The smoke test's process died ({getattr(error, 'exitcode', error)}). Check the memory limit."
-                ]
-            }
+        except (TimeoutError, ProcessExpired, BrokenExecutor) as error:
+            cause = getattr(error, "exitcode", error)
+            problem = f"The smoke test's process died ({cause}). Check the memory limit."
+            if isinstance(error, TimeoutError) or cause == -signal.SIGALRM:
+                problem = f"The smoke test did not end within {timeout:g} s. If need be, raise validation.timeout."
+            smoke = {"problems": [problem]}
         result = {"device": None, "samples": 0, **(smoke or {})}
         problems = problems or result["problems"]  # a damaged shard fails the smoke test too, less clearly
         return result | {

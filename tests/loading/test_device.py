@@ -1,3 +1,5 @@
+from collections import UserDict
+
 import pytest
 import torch
 
@@ -20,6 +22,9 @@ def test_every_tensor_arrives_on_the_device(speech, photos):
 def test_nested_batches_keep_their_form():
     pair, text = to_device(({"a": [torch.zeros(2)]}, "text"), torch.device("meta"))
     assert (pair["a"][0].is_meta, text) == (True, "text")
+    given = UserDict(pixels=torch.zeros(2))
+    moved = to_device(given, torch.device("meta"))
+    assert (type(moved), moved["pixels"].is_meta, given["pixels"].is_meta) == (UserDict, True, False)
 
 
 def test_cuda_without_a_gpu_is_an_error_and_auto_falls_back(monkeypatch):

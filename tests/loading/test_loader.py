@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from shardwright import Loader, open_dataset
 from shardwright.errors import UsageError
 from shardwright.loading.collate import collate
+from tests import corpora
 
 sizes = st.fixed_dictionaries({"batch_size": st.integers(2, 20)}) | st.fixed_dictionaries(
     {"max_tokens": st.integers(120, 600), "batch_size": st.none() | st.integers(3, 9)}
@@ -216,3 +217,9 @@ def test_wrong_data_or_state_is_refused(speech, photos):
         with pytest.raises(UsageError, match=message):
             other.load_state_dict(state)
         assert other.state_dict()["steps"] == 0
+
+
+def test_a_mix_whose_class_ids_clash_earns_a_warning(build, photos, tmp_path):
+    build(corpora.photos(tmp_path / "raw", 2, ("rose", "tulip")), tmp_path / "out")
+    with pytest.warns(UserWarning, match="number their classes differently"):
+        Loader([photos, open_dataset(tmp_path / "out")], 2)

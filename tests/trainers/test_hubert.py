@@ -4,6 +4,7 @@ import soundfile
 
 from shardwright import Loader, open_dataset
 from shardwright.errors import UsageError
+from shardwright.samples.tokens import Dictionary
 from shardwright.trainers import hubert
 from tests import corpora
 from tests.golden import golden
@@ -103,3 +104,7 @@ def test_binary_export_puts_other_splits_in_folders(voices, export):
     symbols = ["?"] * 4 + [line.split()[0] for line in lines(out / "dict.ltr.txt")]
     spelled = "".join(symbols[index] for index in np.fromfile(out / "label/label0.bin", "<i4"))
     assert spelled == corpora.sentence(9).replace(" ", "|") + "|"
+
+
+def test_a_padded_dictionary_is_still_one_of_letters():
+    assert Dictionary("dict.txt", ["|", "H", "I", "madeupword0000"]).encode("HI") == [5, 6, 4]
