@@ -23,6 +23,7 @@ _starting = threading.Lock()
 
 class _Process(SpawnProcess):
     def start(self) -> None:
+        self.daemon = True  # or a parent that was interrupted in `Pool.close` would wait for it at exit
         # Spawn would run the caller's script again in each worker, with all its imports, guarded or not.
         with _starting:
             main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
