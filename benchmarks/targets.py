@@ -42,9 +42,9 @@ def _quality(measured: Measured) -> Verdict:
     return Verdict(f"{mean:.1f} dB before encoding (the worst image: {least:.1f})", mean >= 44)
 
 
-def _under(workload: str, tool: str, figure: str, limit: float, unit: str, measured: Measured) -> Verdict:
-    value = measured[workload][tool].median(figure)
-    return Verdict(f"{value:,.1f} {unit}", value < limit)
+def _under(workload: str, tool: str, limit: float, measured: Measured) -> Verdict:
+    seconds = measured[workload][tool].median("seconds")
+    return Verdict(f"{seconds:,.1f} s", seconds < limit)
 
 
 def _beside_build(workload: str, tool: str, share: float, seconds: float, measured: Measured) -> Verdict:
@@ -71,6 +71,12 @@ def _growth(measured: Measured) -> Verdict:
     return Verdict(f"{large / small:.1f} times ({small:.1f} s to {large:.1f} s)", large <= 11 * small)
 
 
+def _coordinator(measured: Measured) -> Verdict:
+    series = measured["million"][OURS]
+    peak = series.median("main_mb", series.sizes[1])  # the smaller corpus alone proves nothing
+    return Verdict(f"{peak:,.0f} MB", peak < 1000)
+
+
 _W1, _W2, _W3 = "W1, FLAC kept as it is, every clip decoded", "W2, WAV to 16 kHz FLAC", "W3, JPEG to 256"
 _GROWTH = "100,000 to 1,000,000 rows"
 TARGETS = (
@@ -85,13 +91,13 @@ TARGETS = (
     _faster("W4, S3 to S3 at 20 ms latency", "w4", "lhotse", "Lhotse", 3),
     _faster("W5, audio into padded batches", "w5-audio", "webdataset", "webdataset", 1.25),
     _faster("W5, images into padded batches", "w5-images", "webdataset", "webdataset", 1.25),
-    Target("20 clips, smoke test included", "under 8 s", partial(_under, "fixed", OURS, "seconds", 8, "s")),
+    Target("20 clips, smoke test included", "under 8 s", partial(_under, "fixed", OURS, 8)),
     Target(
         "a refresh after 1% was added", "1% of the build + 8 s", partial(_beside_build, "refresh", REFRESH, 0.01, 8)
     ),
     Target("Prefect, with a server running", "5% + 5 s more", partial(_beside_build, "prefect", PREFECT, 1.05, 5)),
     Target("memory", "under 300 MB a worker", _worker_memory),
     Target(_GROWTH, "at most 11 times the time", _growth),
-    Target(_GROWTH, "the coordinator under 1 GB", partial(_under, "million", OURS, "main_mb", 1000, "MB")),
-    Target("1,000,000 unchanged rows", "under 30 s", partial(_under, "million", UNCHANGED, "seconds", 30, "s")),
+    Target(_GROWTH, "the coordinator under 1 GB", _coordinator),
+    Target("1,000,000 unchanged rows", "under 30 s", partial(_under, "million", UNCHANGED, 30)),
 )

@@ -1,6 +1,7 @@
 """Worker processes that fail alone and never outlive their parent."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import shutil
@@ -114,4 +115,8 @@ def _prepare(preload: str, scratch: Path) -> None:
     multiprocessing.current_process().daemon = False  # the smoke test starts workers of its own
     exit_with_parent(scratch)
     _reuse_memory()
+    # Modules stay for good, and searching them for garbage takes a fifth of torch's import.
+    gc.disable()
     import_module(preload)
+    gc.freeze()
+    gc.enable()

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import json
 import signal
 import sys
@@ -37,7 +38,9 @@ for _position, _command in enumerate(_COMMANDS):
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(_run(arguments))
+    code = _run(arguments)
+    gc.freeze()  # or the exit would spend a while collecting the imported modules
+    sys.exit(code)
 
 
 def _run(arguments: Sequence[str]) -> int:
