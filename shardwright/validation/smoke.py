@@ -56,6 +56,8 @@ def smoke_test(version: Version, new: Collection[str], device: str, full: bool, 
     except (StorageError, UsageError):
         raise
     except Exception as error:  # whatever would stop a trainer is this test's finding
+        if str(error).startswith("DataLoader timed out"):  # it may notice before the validator does
+            raise TimeoutError from None
         # An error from a DataLoader's worker holds that worker's whole traceback.
         cause = "".join(traceback.format_exception_only(error)).strip().splitlines()[-1]
         problems.append(f"The smoke test failed: {cause.removeprefix('shardwright.errors.DamagedError: ')}")

@@ -134,3 +134,8 @@ def test_a_sample_that_disagrees_with_itself_is_named(folder, name, change, mess
 def test_a_tensor_left_on_the_host_is_found(folder):
     with pytest.raises(DamagedError, match="on cpu"):
         check_batch(collate([open_dataset(folder / "images")[0]]), torch.device("meta"))
+
+
+def test_a_loader_that_waits_too_long_is_a_timeout(folder):
+    with pytest.raises(TimeoutError):
+        smoke.smoke_test(corpora.version_of(folder / "speech"), (), "cpu", False, 1e-6)
