@@ -38,6 +38,7 @@ def refresh_dataset(
     remix: bool = False,
     workers: int | None = None,
     dask: str | None = None,
+    recheck: bool = False,
 ) -> Summary:
     """Build what changed in the sources, validate it, and publish a new version.
 
@@ -49,6 +50,7 @@ def refresh_dataset(
         remix: Rewrite every shard in shuffled order, by copying.
         workers: Worker processes; by default one for each core.
         dask: The address of a Dask scheduler to build the shards on.
+        recheck: Read, decode and judge every file again, and publish only what differs.
     """
     refuse_credentials(overrides or ())
     load = partial(load_recipe, recipe or None, overrides or (), read_block)
@@ -60,7 +62,15 @@ def refresh_dataset(
     try:
         with run_log():
             summary = refresh(
-                settings, load, steps, allow=allow or (), dry_run=dry_run, remix=remix, workers=workers, dask=dask
+                settings,
+                load,
+                steps,
+                allow=allow or (),
+                dry_run=dry_run,
+                remix=remix,
+                recheck=recheck,
+                workers=workers,
+                dask=dask,
             )
     except BlockedError as error:
         report_blocked(error, settings.destination)

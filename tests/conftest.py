@@ -128,9 +128,10 @@ def build(warm_processes):
     """`build(source, destination, **recipe_keys)`, where the source is a path, its settings, or a list of those."""
     import shardwright
 
-    def run(source, destination, *, allow=(), dry_run=False, remix=False, workers=2, dask=None, **keys):
+    def run(source, destination, *, workers=2, **keys):
+        flags = {name: keys.pop(name) for name in ("allow", "dry_run", "remix", "recheck", "dask") if name in keys}
         recipe = {"sources": source if isinstance(source, list) else [source], "destination": destination, **keys}
-        return shardwright.build(recipe, allow=allow, dry_run=dry_run, remix=remix, workers=workers, dask=dask)
+        return shardwright.build(recipe, workers=workers, **flags)
 
     return run
 

@@ -25,6 +25,7 @@ def build(
     dask: str | None = None,
     dry_run: Flag = False,
     remix: Flag = False,
+    recheck: Flag = False,
     allow: Annotated[list[Literal["broken", "shrink", "hold"]] | None, Parameter(negative="")] = None,
     no_prefect: Flag = False,
     as_json: Json = False,
@@ -44,6 +45,7 @@ def build(
         dask: The address of a Dask scheduler to build the shards on.
         dry_run: Only say what would be fetched, rewritten and removed.
         remix: Rewrite every shard in shuffled order, by copying.
+        recheck: Read, decode and judge every file again, and publish only what differs.
         allow: A gate to pass this once. Repeatable.
         no_prefect: Take the same steps with no orchestrator, whose start costs some seconds.
     """
@@ -67,6 +69,7 @@ def build(
         "allow": allow or [],
         "dry_run": dry_run,
         "remix": remix,
+        "recheck": recheck,
         "workers": workers,
         "dask": dask,
     }

@@ -1,7 +1,7 @@
 """One try at a version, from reading the log to committing. A run that loses a race makes another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
@@ -12,6 +12,7 @@ from shardwright.encoders.identity import identify_encoder
 from shardwright.errors import UsageError
 from shardwright.progress import advance, count, log
 from shardwright.recipe import Recipe
+from shardwright.recipe.changes import changed_settings
 from shardwright.refresh import gates
 from shardwright.refresh.assign import assign, works_of
 from shardwright.refresh.compare import compare
@@ -44,9 +45,11 @@ class Run:
     allow: frozenset[str]
     dry_run: bool
     remix: bool
+    recheck: bool
     started: float
     hold_at_start: int | None
     fetched: int = 0
+    warnings: list[str] = field(default_factory=list)
 
 
 class Attempt:
@@ -60,7 +63,7 @@ class Attempt:
         self.db = Database(scratch)
         self.parent: Version | None = None
         self.version: Version | None = None
-        self.warnings: list[str] = []
+        self.warnings = list(run.warnings)
         self.lots: list[int] = []
         """Those that make up the version."""
         self._rounds = self._done = self._total = 0
@@ -102,8 +105,9 @@ class Attempt:
         run = self.run
         if self._rounds and not run.recipe.dedup:
             return 0
-        same_limits = self.parent is not None and self.parent.info.recipe["filter"] == run.recipe.filter.model_dump(
-            mode="json"
+        same_limits = self.parent is not None and not any(
+            key.startswith("filter.")
+            for key in changed_settings(self.parent.info.recipe, run.recipe.model_dump(mode="json"))
         )
         compare(self.db, self.store.storage, self.blueprint, same_limits)
         self.lots, units = assign(

@@ -19,6 +19,7 @@ def build(
     allow: Sequence[str] = (),
     dry_run: bool = False,
     remix: bool = False,
+    recheck: bool = False,
     workers: int | None = None,
     dask: str | None = None,
 ) -> Summary:
@@ -33,7 +34,9 @@ def build(
             "validation.deployment needs Prefect. Build through it, or validate here with --set "
             "validation.deployment=null"
         )
-    return refresh(settings, load, _steps, allow=allow, dry_run=dry_run, remix=remix, workers=workers, dask=dask)
+    return refresh(
+        settings, load, _steps, allow=allow, dry_run=dry_run, remix=remix, recheck=recheck, workers=workers, dask=dask
+    )
 
 
 def _steps(attempt: Attempt) -> Summary:

@@ -17,10 +17,12 @@ from shardwright.dataset.info import Changes, Frame, Info, SourceCounts, Split
 from shardwright.dataset.manifests import cosmos_can_read
 from shardwright.errors import BROKEN
 from shardwright.progress import count
+from shardwright.recipe.changes import changed_settings
 from shardwright.recipe.models import SHAPING
 from shardwright.refresh.assign import LEDGER_COLUMNS, set_staying
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.database import literal
+from shardwright.samples.notes import NOTES
 
 LEDGER_FILE = "0.parquet"
 _LIBRARIES = ("shardwright", "av", "numpy", "pillow", "soundfile", "soxr", "tokenizers")
@@ -55,7 +57,7 @@ def is_unchanged(attempt: Attempt, info: Info) -> bool:
     before = attempt.parent.info if attempt.parent else None
     if before is None or (before.shards, before.rows, before.classes) != (info.shards, info.rows, info.classes):
         return False
-    if any(before.recipe.get(key) != info.recipe[key] for key in SHAPING):
+    if any(key.partition(".")[0] in SHAPING for key in changed_settings(before.recipe, info.recipe)):
         return False
     # Kept rows are settled by their shard and fingerprints; a rejected row's detail may shift with its line.
     columns = "key, split, reason, shard, media_fingerprint, labels_fingerprint"
@@ -141,7 +143,7 @@ def describe(attempt: Attempt) -> Info:
         ledger={},
         shards=shards,
     )
-    info.warnings = [*attempt.warnings, *_warnings(attempt, info, example)]
+    info.warnings = [*attempt.warnings, *_note_warnings(attempt, info), *_warnings(attempt, info, example)]
     return info
 
 
@@ -156,6 +158,18 @@ def _frame(attempt: Attempt) -> Frame | None:
             features = np.load(io.BytesIO(tar.unpack(sample)["npz"]))["features"]
             return Frame(dtype=features.dtype.name, shape=list(features.shape[1:]))
     return None
+
+
+def _note_warnings(attempt: Attempt, info: Info) -> list[str]:
+    warnings = []
+    for name, samples in info.notes.items():
+        if name in NOTES and NOTES[name].warning:
+            example = attempt.db.value(
+                "SELECT min(id) FROM ledger WHERE status = 'kept' AND list_contains(split(notes, ' '), $name)",
+                name=name,
+            )
+            warnings.append(NOTES[name].warning.format(samples=count(samples, "sample"), example=example))
+    return warnings
 
 
 def _warnings(attempt: Attempt, info: Info, leaked: str | None) -> list[str]:

@@ -39,6 +39,7 @@ def refresh(
     allow: Sequence[str] = (),
     dry_run: bool = False,
     remix: bool = False,
+    recheck: bool = False,
     workers: int | None = None,
     dask: str | None = None,
 ) -> Summary:
@@ -73,6 +74,7 @@ def refresh(
             frozenset(allow),
             dry_run,
             remix,
+            recheck,
             started,
             store.log.newest().hold,
         )

@@ -8,6 +8,7 @@ from typing import Any
 from shardwright.dataset.log import Entry
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import DamagedError
+from shardwright.recipe.changes import changed_settings
 from shardwright.validation.integrity import check_presence
 
 
@@ -48,7 +49,6 @@ def diff(store: Store, first: int, second: int, examples: int = 20) -> dict[str,
                 count(*), min(coalesce(a.id, b.id), ?) FROM a FULL JOIN b USING (key) GROUP BY change""",
             [examples],
         ).fetchall()
-    before, after = _flat(old.info.recipe), _flat(new.info.recipe)
     return {
         "from": first,
         "to": second,
@@ -56,11 +56,7 @@ def diff(store: Store, first: int, second: int, examples: int = 20) -> dict[str,
         **{change: samples for change, samples, _ in found},
         "examples": {change: ids for change, _, ids in sorted(found) if change != "unchanged"},
         "shards_shared": len(set(old.info.shards) & set(new.info.shards)),
-        "settings": {
-            key: [before.get(key), after.get(key)]
-            for key in sorted(before | after)
-            if before.get(key) != after.get(key)
-        },
+        "settings": {key: list(values) for key, values in changed_settings(old.info.recipe, new.info.recipe).items()},
     }
 
 
@@ -111,11 +107,3 @@ def _copy(old: Version, entry: Entry) -> Version:
     copy.write_manifests()
     write_report(copy, current, restores=old.info.version)
     return copy
-
-
-def _flat(settings: Any, prefix: str = "") -> dict[str, Any]:
-    if prefix == "sources.":
-        settings = {source["name"]: source for source in settings}
-    if not isinstance(settings, dict):
-        return {prefix[:-1]: settings}
-    return {key: value for name, inner in settings.items() for key, value in _flat(inner, f"{prefix}{name}.").items()}

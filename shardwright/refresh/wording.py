@@ -7,21 +7,9 @@ from typing import Any
 from rich.filesize import decimal
 
 from shardwright.progress import count, span
+from shardwright.samples.notes import NOTES
 
 Result = Mapping[str, Any]
-_NOTES = {
-    "resampled": "resampled",
-    "upsampled": "upsampled",
-    "downmixed": "mixed to mono",
-    "one_channel": "taken from one channel, since the channels cancel out",
-    "clipped": "clipped",
-    "silent": "silent",
-    "enlarged": "enlarged",
-    "lossless_to_jpeg": "from a lossless format to JPEG",
-    "alpha_blended": "blended onto the background",
-    "first_frame": "animated (the first frame is kept)",
-    "bad_exif": "with damaged EXIF",
-}
 
 
 def field(name: str, value: str) -> str:
@@ -76,7 +64,7 @@ def content_lines(result: Result, classes: int) -> Iterator[str]:
     yield field("rejected", _rejected(result))
     if list(result["splits"]) != ["train"]:
         yield field("splits", ", ".join(f"{name} {split['samples']:,}" for name, split in result["splits"].items()))
-    if notes := [f"{number:,} {_NOTES[note]}" for note, number in result["notes"].items() if note in _NOTES]:
+    if notes := [f"{number:,} {NOTES[note].words}" for note, number in result["notes"].items() if note in NOTES]:
         yield field("media", ", ".join(notes))
 
 

@@ -1,11 +1,11 @@
 """What changed since the version before. Samples that left are counted and never named, so that they can be erased."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from shardwright.dataset.info import Info
 from shardwright.dataset.store import Version
 from shardwright.errors import DamagedError
+from shardwright.recipe.changes import changed_settings
 from shardwright.recipe.models import SHAPING
 from shardwright.report.tables import Tables
 
@@ -53,18 +53,16 @@ def difference(tables: Tables, info: Info, before: Version) -> Difference | None
         {kind: sum(row[2] for row in rows if row[0] == kind) for kind in ("added", "changed", "removed")},
         {kind: ids for kind, _, _, ids in rows if kind != "removed"},
         [(reason, samples) for kind, reason, samples, _ in rows if kind == "removed"],
-        list(_settings(before.info.recipe, info.recipe)),
+        _settings(before.info.recipe, info.recipe),
         len(old & new),
     )
 
 
-def _settings(before: dict[str, Any], after: dict[str, Any]) -> Iterator[Setting]:
-    for section in SHAPING:
-        old, new = (
-            {f"{section}.{key}": value for key, value in part.items()} if isinstance(part, dict) else {section: part}
-            for part in (before.get(section), after.get(section))
-        )
-        for key in old | new:
-            values = old.get(key), new.get(key)
-            if values[0] != values[1]:
-                yield Setting(key, None if any(isinstance(value, dict | list) for value in values) else values)
+def _settings(before: dict[str, Any], after: dict[str, Any]) -> list[Setting]:
+    shown = {}
+    for key, values in changed_settings(before, after).items():
+        section_and_key = key.split(".")[:2]
+        is_plain = key.count(".") < 2 and not any(isinstance(value, list) for value in values)
+        if section_and_key[0] in SHAPING:
+            shown[".".join(section_and_key)] = values if is_plain else None
+    return [Setting(key, values) for key, values in shown.items()]

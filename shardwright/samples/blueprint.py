@@ -13,6 +13,7 @@ from shardwright.dataset.ledger import LedgerRow
 from shardwright.dataset.tar import checksum
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
+from shardwright.recipe.changes import settings_to_hash
 from shardwright.samples import filters
 from shardwright.samples.code import Code
 from shardwright.samples.length import Extent, choose_model
@@ -88,14 +89,14 @@ class Blueprint:
     @property
     def media_settings(self) -> str:
         """A fingerprint of the settings that shape the media."""
-        return _fingerprint(self.kind, getattr(self.recipe, self.kind).model_dump())
+        return _fingerprint(self.kind, settings_to_hash(getattr(self.recipe, self.kind)))
 
     @property
     def label_settings(self) -> str:
         """A fingerprint of the settings that shape all the other members, and of the function that judges them."""
         text = self.tokenizer and [self.tokenizer.info.fingerprint, self.text_settings]
         code = [self.encoder_fingerprint, self.function and self.function.fingerprint]
-        return _fingerprint(self.members, self.json_fields, text, self.recipe.length.model_dump(), code)
+        return _fingerprint(self.members, self.json_fields, text, settings_to_hash(self.recipe.length), code)
 
     @property
     def encoder_fingerprint(self) -> str | None:
@@ -104,7 +105,9 @@ class Blueprint:
 
     @property
     def text_settings(self) -> str:
-        return _fingerprint(self.recipe.text.model_dump(exclude={"tokenizer", "split_chinese"}))
+        settings = settings_to_hash(self.recipe.text)
+        del settings["tokenizer"], settings["split_chinese"]  # the tokenizer's own fingerprint has them
+        return _fingerprint(settings)
 
     @property
     def limit_settings(self) -> str:

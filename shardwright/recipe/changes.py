@@ -1,0 +1,60 @@
+"""Telling recipes apart, in a way that a key added by a later release cannot disturb."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from shardwright.recipe.models import Recipe, Section, section_in
+
+# Format 1 hashed these keys even at their defaults, so they stay in the hash for good. Never add to this.
+_FORMAT_1_KEYS = {
+    "Audio": {"sample_rate", "codec"},
+    "Image": {"size", "crop", "codec", "quality", "background"},
+    "Text": {"tokenizer", "split_chinese", "allow_missing", "unicode", "case", "collapse_whitespace"},
+    "Length": {"model", "frames_per_second", "patch_size"},
+    "Limits": {"file_size", "seconds", "pixels", "line", "expansion", "decode_time"},
+}
+
+
+def settings_to_hash(section: Section) -> dict[str, Any]:
+    """What a fingerprint takes of a section. A newer key counts only where it differs from its default."""
+    always = _FORMAT_1_KEYS.get(type(section).__name__, set())
+    defaults = _defaults(type(section))
+    changed = {key for key, value in section.model_dump(mode="json").items() if value != defaults.get(key)}
+    return section.model_dump(include=always | changed)
+
+
+def changed_settings(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """The old and the new value of each key that differs between two recorded recipes, such as filter.max_length.
+
+    Sources go by their names, as in sources.main.path.
+    """
+    old, new = dict(_flat(before, Recipe)), dict(_flat(after, Recipe))
+    return {key: (old.get(key), new.get(key)) for key in sorted(old | new) if old.get(key) != new.get(key)}
+
+
+def _flat(settings: Mapping[str, Any], model: type[Section] | None, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A key that a recorded recipe lacks is newer than that, and had its default."""
+    fields = model.model_fields if model else {}
+    for key, value in ((_defaults(model) if model else {}) | dict(settings)).items():
+        inner = section_in(fields[key].annotation) if key in fields else None
+        if key == "sources" and model is Recipe:
+            value = {source["name"]: source for source in value}
+        if not isinstance(value, dict):
+            yield prefix + key, value
+        elif inner is None or _holds_one(fields[key].annotation, inner):
+            yield from _flat(value, inner, f"{prefix}{key}.")
+        else:
+            for name, section in value.items():
+                yield from _flat(section, inner, f"{prefix}{key}.{name}.")
+
+
+def _holds_one(annotation: Any, section: type[Section]) -> bool:
+    """As against several of them, in a list or by name."""
+    return annotation is section or getattr(annotation, "__origin__", None) not in (dict, tuple)
+
+
+def _defaults(model: type[Section]) -> dict[str, Any]:
+    """As JSON. They are validated first, which turns a default such as "2GB" into its number."""
+    required = {name: "-" for name, field in model.model_fields.items() if field.is_required()}
+    example = model.model_validate(required | ({"sources": ["-"]} if model is Recipe else {}))
+    return example.model_dump(mode="json", exclude=set(required))
