@@ -1,8 +1,11 @@
 """tests/format1 was written by the first release. Every later one must open, validate and refresh it.
 
-Never rebuild it. Its source is a tar, whose members are known by content, so that a checkout's file times don't matter.
+Never rebuild it. The audio's source is a tar, whose members are known by content, whatever a checkout's file times.
+masked/ holds photos with masks, whose files are known by size and time, and that release's Loader states on them.
 """
 
+import json
+import os
 import shutil
 import tarfile
 
@@ -10,14 +13,23 @@ import pytest
 
 import shardwright
 from tests.conftest import ROOT
-from tests.corpora import clip, stored, write
+from tests.corpora import clip, reasons, shard_bytes, stored, write
 
 TEXTS = {f"{n}.wav": f"clip number {n}" for n in range(5)}
+STATES = json.loads((ROOT / "tests/format1/masked/states.json").read_text())
+BUILT_WITH_MTIME = 1_700_000_000
 
 
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(ROOT / "tests/format1", tmp_path / "format1")
+
+
+@pytest.fixture
+def masked(folder):
+    for path in (folder / "masked/raw").rglob("*"):
+        os.utime(path, (BUILT_WITH_MTIME, BUILT_WITH_MTIME))
+    return folder / "masked"
 
 
 def test_it_opens_and_validates(cli, folder):
@@ -47,3 +59,47 @@ def test_it_refreshes_with_only_what_changed(cli, folder):
     assert before.items() <= stored(folder / "dataset").items()
     assert cli("rollback", folder / "dataset", 1).code == 0
     assert cli("expire", folder / "dataset", "--keep", 1, "--grace", 0, "--json").json["live"] == [1, 4]
+
+
+def test_photos_with_masks_open_whole(cli, masked):
+    out = masked / "dataset"
+    assert cli("validate", out, "--full").code == 0
+    assert reasons(out) == {"p7": "unreadable", "p11": "excluded"}
+    train, validation = (shardwright.open_dataset(out, split) for split in ("train", "validation"))
+    assert (len(train), len(validation), train.classes) == (15, 3, ["cat", "dog", "owl"])
+    for sample in [*train, *validation]:
+        n = int(sample["id"].removeprefix("p"))
+        assert (sample["label"], sample["text"]) == (n % 3, f"photo {n}" + " again" * (n % 4))
+        assert sample["extra"] == {"camera": f"c{n % 2}", "score": n / 4}
+        assert sample["mask"].shape == sample["image"].shape[:2]
+        assert set(sample["mask"].flat) == {0, 1 + n % 3}
+
+
+@pytest.mark.usefixtures("warm_processes")
+def test_an_upgrade_fetches_no_photo_and_rewrites_no_shard(masked):
+    out = masked / "dataset"
+    shards, samples = shard_bytes(out), stored(out)
+    summary = shardwright.build(masked / "recipe.yaml", workers=2)
+    assert (summary["fetched"], summary["shards_written"]) == (0, 0)
+    assert shard_bytes(out) == shards
+
+    row = {"id": "new", "image": "images/0.jpg", "mask": "masks/0.png", "label": "ant", "caption": "one more"}
+    with (masked / "raw/manifest.jsonl").open("a") as manifest:
+        manifest.write(json.dumps(row | {"split": "train", "camera": "c0", "score": 1, "licence": "open"}) + "\n")
+    summary = shardwright.build(masked / "recipe.yaml", workers=2)
+    assert (summary["kept"], summary["fetched"]) == (19, 1)
+    assert samples.items() <= stored(out).items()
+    assert shardwright.open_dataset(out).classes == ["cat", "dog", "owl", "ant"]
+
+
+@pytest.mark.parametrize("name", STATES)
+def test_a_saved_state_resumes_at_the_same_batches(name):
+    saved = STATES[name]
+    data = shardwright.open_dataset(ROOT / "tests/format1/masked/dataset")
+    parts = [data.select(range(*ends)) for ends in saved["ranges"]]
+    for rank, expected in enumerate(saved["ranks"]):
+        loader = shardwright.Loader(parts, **saved["options"], rank=rank, world_size=len(saved["ranks"]))
+        loader.load_state_dict(saved["state"])
+        assert [" ".join(batch["keys"]) for batch in loader] == expected["rest"]
+        loader.set_epoch(loader.epoch + 1)
+        assert [" ".join(batch["keys"]) for batch in loader] == expected["next_epoch"]
