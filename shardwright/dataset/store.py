@@ -41,12 +41,56 @@ class Store:
 
     def state(self) -> Entry:
         """The newest entry of a dataset that must exist."""
-        entry = self.log.newest()
+        entry = self.state_or_empty()
         if not entry.version:
             inside = re.fullmatch(r"(.*)/versions/[^/]+", self.destination)
             remedy = f"Give the dataset's own folder, {inside[1]}." if inside else "Check the path, or build it first."
             raise UsageError(f"{self.destination} holds no published dataset. {remedy}")
         return entry
+
+    def state_or_empty(self) -> Entry:
+        """The newest entry, or entry 0 where nothing was ever published. A log that has lost a version is refused."""
+        entry = self.log.newest()
+        while (published := self._last_published(entry)) > entry.version:
+            # What proves a version is written after its entry, so the entry of a racing command shows by now.
+            newer = self.log.newest()
+            if newer.number == entry.number:
+                raise self._lost_log(entry, published)
+            entry = newer
+        return entry
+
+    def _last_published(self, entry: Entry) -> int:
+        """The highest version that the files prove. A folder alone proves nothing: a killed run leaves one too."""
+        names = [file.name for file in self.storage.ls(self.url("versions"))]
+        numbers = {name: int(name.partition("-")[0]) for name in names if FOLDER.fullmatch(name)}
+        ahead = [name for name, number in numbers.items() if number > entry.version]
+        if entry.version and not ahead:
+            return entry.version
+        built_upon = max(numbers.values(), default=1) - 1
+        with suppress(DamagedError):
+            return max(built_upon, self.folder("latest").info.version)
+        return max([built_upon, *(numbers[name] for name in ahead if self._was_committed(name, entry))])
+
+    def _was_committed(self, folder: str, entry: Entry) -> bool:
+        """Whether it passed validation and the receipts of its new shards are gone, as they are after a commit."""
+        try:
+            info = self.folder(folder).info
+            older = self.folder(entry.folder).info.shards if entry.version else []
+        except DamagedError:
+            return False
+        new = {shard.name for shard in set(info.shards) - set(older)}
+        if not (info.validation and new and new <= self.shard_sizes().keys()):
+            return False
+        receipts = {self.url("receipts", file.name) for file in self.storage.ls(self.url("receipts"))}
+        return receipts.isdisjoint(map(self.receipt_url, new))
+
+    def _lost_log(self, entry: Entry, published: int) -> UsageError:
+        known = f"ends at version {entry.version}" if entry.version else "holds no version"
+        return UsageError(
+            f"The log in {self.url('commits')} {known}, but version {published} was published: entries are lost. "
+            "Restore commits/ from a copy, or build into a new destination. To give up what the log lacks, move "
+            f"versions/latest and the folders of versions above {entry.version} out of versions/."
+        )
 
     def version(self, number: int | None = None, entry: Entry | None = None) -> "Version":
         """A live version, by default the current one."""

@@ -34,9 +34,8 @@ def expire(store: Store, keep: int, grace: str) -> dict[str, Any]:
     except ValueError as error:
         raise UsageError(f'grace cannot be "{grace}": {error}.') from None
     while True:
-        entry = store.log.newest()
-        # Shards without a log are an unfinished first build's, unless latest/ shows that the log was lost.
-        if not entry.number and (not store.shard_sizes() or store.storage.stat(store.url("versions/latest/info.json"))):
+        entry = store.state_or_empty()
+        if not entry.number and not store.shard_sizes():  # shards without a log are an unfinished first build's
             store.state()  # which says that there is no dataset
         horizon = time.time() - seconds if seconds else float("inf")
         old = sorted(entry.live)[:-keep]
