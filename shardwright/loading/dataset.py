@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from shardwright import urls
 from shardwright.dataset import ledger, tar
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import DamagedError, UsageError
+from shardwright.loading.cache import Cache
 from shardwright.loading.decode import Sample, decode
 from shardwright.recipe.models import split_name
 from shardwright.storage import Storage
@@ -46,25 +46,14 @@ def open_dataset(
     `storage_options` are fsspec's. With `cache_dir`, up to `cache_size` of samples are kept on the local disk.
     """
     store = Store(Storage.of(storage_options), os.fspath(url))
-    cache = None if cache_dir is None else _open_cache(cache_dir, cache_size)
+    cache = None if cache_dir is None else Cache(cache_dir, cache_size)
     return Dataset(store.version(version), split_name(split), cache)
-
-
-def _open_cache(folder: str | os.PathLike[str], size: int | str) -> Any:
-    import diskcache
-
-    try:
-        limit = int(TypeAdapter(ByteSize).validate_python(size))
-    except ValidationError:
-        raise UsageError(f'cache_size cannot be {size!r}. Give bytes, or a size such as "50GB".') from None
-    # Each write may evict two, so that large samples displace small ones fast enough.
-    return diskcache.Cache(os.fspath(folder), size_limit=limit, cull_limit=2)
 
 
 class Dataset:
     """Samples by index, in the order of the split's wids index. It can be forked and pickled."""
 
-    def __init__(self, version: Version, split: str, cache: Any = None) -> None:
+    def __init__(self, version: Version, split: str, cache: Cache | None = None) -> None:
         if split not in version.info.splits:
             splits = ", ".join(version.info.splits)
             raise UsageError(f'{version.store.destination} has no split "{split}". It has {splits}.')
@@ -157,16 +146,17 @@ class Dataset:
 
     def read(self, indices: Sequence[int] | NDArray[Any]) -> list[bytes]:
         """Samples as tar bytes, each checked against its checksum."""
-        found = {} if self._cache is None else {int(i): sample for i in indices if (sample := self._cached(int(i)))}
+        found = self._cached(indices)
         missing = [int(index) for index in indices if index not in found]
         for span in [missing] if len(missing) == 1 else self.spans(missing):
             found.update(zip(span, self._read_span(span), strict=True))
         return [found[int(index)] for index in indices]
 
-    def _cached(self, index: int) -> bytes | None:
-        checksum = int(self.places["checksum"][index])
-        sample = self._cache.get(f"{checksum:016x}", retry=True)
-        return sample if isinstance(sample, bytes) and xxhash.xxh3_64_intdigest(sample) == checksum else None
+    def _cached(self, indices: Sequence[int] | NDArray[Any]) -> dict[int, bytes]:
+        if self._cache is None:
+            return {}
+        checksums = self.places["checksum"]
+        return {int(index): sample for index in indices if (sample := self._cache.get(int(checksums[index])))}
 
     def _read_span(self, span: list[int]) -> list[bytes]:
         offsets, sizes, checksums, _, shards, _ = zip(*self.places[span].tolist(), strict=True)
@@ -189,7 +179,7 @@ class Dataset:
             )
         if self._cache is not None:
             for checksum, sample in zip(checksums, samples, strict=True):
-                self._cache.set(f"{checksum:016x}", sample, retry=True)
+                self._cache.put(checksum, sample)
         return samples
 
 
