@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from shardwright.loading.decode import Sample
+from shardwright.loading.pictures import images_of, mask_of
 
 Batch = dict[str, Any]
 _NO_CLASS = 255
@@ -30,14 +31,15 @@ def collate(samples: Sequence[Sample]) -> Batch:
     batch: Batch = {"keys": column("key"), "lengths": _numbers(column("length"))}
     for name, lengths, dtype in _SEQUENCES:
         if name in has:
-            values = column(name, ())
-            batch[name], batch[lengths] = pad(values, dtype), _numbers([len(value) for value in values])
+            values = [np.asarray(value) for value in column(name, ())]
+            batch[name], batch[lengths] = pad(values, dtype), _numbers(_sequence_lengths(values))
     batch |= stored_features(samples)
     if "image" in has:
-        images = [_channels_first(image) for image in column("image")]
-        batch["images"], batch["sizes"] = pad(images, images[0].dtype), _numbers([one.shape[1:] for one in images])
+        images = images_of(samples)
+        batch["images"] = pad(images, _common_type(images))
+        batch["sizes"] = _numbers([image.shape[1:] for image in images])
     if "mask" in has:
-        batch["masks"] = pad(column("mask", np.zeros((0, 0))), np.int64, _NO_CLASS)
+        batch["masks"] = pad([mask_of(sample) for sample in samples], np.int64, _NO_CLASS)
     if "label" in has:
         batch["labels"] = torch.tensor(column("label", -1))
     if "text" in has:
@@ -83,6 +85,14 @@ def _numbers(values: list[Any]) -> torch.Tensor:
     return torch.from_numpy(np.array(values, np.int64))
 
 
-def _channels_first(image: Any) -> NDArray[Any]:
-    """As decoded, an array is [H, W, 3]; a tensor from a transform is [3, H, W] already."""
-    return image.numpy() if torch.is_tensor(image) else np.atleast_3d(image).transpose(2, 0, 1)
+def _sequence_lengths(values: list[NDArray[Any]]) -> list[int]:
+    """Along the first axis, unless that holds channels or a batch of one, as torchaudio and tokenizers give them."""
+    has_channels = all(value.ndim == 2 and len(value) <= 2 for value in values)
+    return [value.shape[1 if has_channels else 0] for value in values]
+
+
+def _common_type(arrays: list[NDArray[Any]]) -> np.dtype[Any]:
+    """A transform that changes only some images may leave floats among integers, which must not be cut to those."""
+    types = list(dict.fromkeys(array.dtype for array in arrays))
+    floats = [dtype for dtype in types if dtype.kind == "f"]
+    return floats[0] if floats else np.result_type(*types)

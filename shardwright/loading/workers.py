@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 from shardwright.errors import UsageError
+from shardwright.loading.callbacks import call, name_of
 from shardwright.loading.collate import collate as pad_and_stack
 from shardwright.loading.dataset import Dataset
 from shardwright.loading.decode import Sample
@@ -26,14 +27,18 @@ class Batches(torch.utils.data.Dataset[tuple[int, int, Any]]):
         self._planar = transform is None and collate is None  # only where no user code sees the samples
 
     def __getitem__(self, step: Step) -> tuple[int, int, Any]:
-        samples = []
+        samples, names = [], []
         for (part, index), raw in zip(step.addresses, step.samples, strict=True):
             data = self._datasets[part]
             sample = data.decode(raw or data.read([index])[0], self._planar)
-            samples.append(self._transform(sample) if self._transform else sample)
+            names.append(name_of(sample))
+            samples.append(call("transform", self._transform, sample, names[-1:]) if self._transform else sample)
             if samples[-1] is None:
-                raise UsageError("transform returned None. Return the sample; to leave some out, use data.select.")
-        return step.epoch, step.number, self._collate(samples)
+                raise UsageError(
+                    f"transform returned None for the sample {names[-1]}. Return the sample; to leave some out, use "
+                    "data.select."
+                )
+        return step.epoch, step.number, call("collate", self._collate, samples, names)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from webdataset import tariterators
 from shardwright import urls
 from shardwright.dataset import tar
 from shardwright.errors import DamagedError, UsageError
+from shardwright.loading.callbacks import call
 from shardwright.loading.dataset import key_of
 from shardwright.loading.decode import Sample
 from shardwright.loading.ranks import rank_and_world
@@ -90,7 +92,8 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
         if self._buffer:
             mixer = random.Random(None if self._seed is None else f"{self._seed} {self._epoch} {me}")
             samples = webdataset.filters._shuffle(samples, self._buffer, self._buffer, rng=mixer)
-        return (sample for sample in map(self._finish, samples) if sample is not None)
+        finished = (self._finish(sample) for sample in samples)  # map would take a StopIteration for the end
+        return (sample for sample in finished if sample is not None)
 
     def _add(self, url: str, keys: Sequence[str] | None) -> None:
         try:
@@ -155,15 +158,16 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
 
     def _finish(self, raw: Sample) -> Sample | None:
         sample = {name: raw.pop(name) for name in ("__key__", "__url__")}
+        names = [f"{sample['__key__']} of {sample['__url__']}"]
         try:
             for name, (extension, data) in raw.items():
                 if self._keep is None or name in self._keep:
-                    sample[name] = self._decoder.decode1(f"{name}.{extension}", data)
+                    sample[name] = call("A decoder", partial(self._decoder.decode1, f"{name}.{extension}"), data, names)
         except Exception as error:  # whatever a user's decoder raises
             self._on_error(error)
             return None
         for augment in self._augmentors:
-            if (augmented := augment(sample)) is None:
+            if (augmented := call("An augmentor", augment, sample, names)) is None:
                 return None
             sample = augmented
         return sample

@@ -84,6 +84,12 @@ def test_decode_errors_have_a_handler_of_their_own(animals):
         keys(Stream(animals / WDINFO, on_decode_error=errors.append, augmentors=[lambda sample: 1 / 0]))
 
 
+@pytest.mark.parametrize("role", ["decoders", "augmentors"])
+def test_stop_iteration_in_a_users_function_does_not_end_the_stream(animals, role):
+    with pytest.raises(UsageError, match=r"StopIteration on the sample \w+ of .*\.tar"):
+        keys(Stream(animals / WDINFO, **{role: [lambda *_: next(iter(()))]}))
+
+
 def test_another_tools_dataset_beside_ours(animals, tmp_path):
     stream = Stream([foreign(tmp_path), animals / WDINFO], decoders=["pil"])
     samples = list(stream)
