@@ -1,14 +1,12 @@
 """Getting batches to the device."""
 
-import copy
-from collections import UserDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from shardwright.errors import UsageError
+from shardwright.loading.tensors import map_tensors
 
 T = TypeVar("T")
 
@@ -29,49 +27,44 @@ def choose_device(name: str | torch.device) -> torch.device:
 
 
 def to_device(batch: T, device: torch.device) -> T:
-    """Every tensor in a nest of dicts, lists and tuples. For CUDA it is pinned, so that the copy does not block."""
-    if device.type == "cuda":
-        return _each_tensor(
-            batch, lambda tensor: (tensor.pin_memory() if tensor.is_cpu else tensor).to(device, non_blocking=True)
-        )
-    return _each_tensor(batch, lambda tensor: tensor.to(device))
+    """Every tensor in a nest of containers and objects. For CUDA it is pinned, so that the copy does not block."""
+
+    def copy(tensor: torch.Tensor) -> torch.Tensor:
+        if device.type != "cuda":
+            return tensor.to(device)
+        return (tensor.pin_memory() if tensor.is_cpu else tensor).to(device, non_blocking=True)
+
+    def move(holder: Any) -> Any:
+        moved = holder.to(device)
+        return holder if moved is None else moved  # some move in place
+
+    return map_tensors(batch, copy, move)
 
 
 def prefetch(batches: Iterable[T], device: torch.device) -> Iterator[T]:
     """On CUDA, each batch is copied on a stream of its own while the one before is in use."""
     if device.type != "cuda":
-        yield from (to_device(batch, device) for batch in batches)
-        return
+        return (to_device(batch, device) for batch in batches)
+    return copied_ahead(batches, device)
+
+
+def copied_ahead(batches: Iterable[T], device: torch.device) -> Iterator[T]:
     stream = torch.cuda.Stream(device)
 
     def start(batch: T) -> tuple[T, Any]:
         with torch.cuda.stream(stream):
             return to_device(batch, device), stream.record_event()
 
-    copies = map(start, batches)
+    def record(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.device.type == device.type:  # an object's own `to` may leave some behind
+            tensor.record_stream(torch.cuda.current_stream(device))
+        return tensor
+
+    copies = (start(batch) for batch in batches)  # map would take a StopIteration for the end
     ahead = next(copies, None)
     while ahead is not None:
         (batch, copied), ahead = ahead, next(copies, None)
         torch.cuda.current_stream(device).wait_event(copied)
         # Or the allocator could hand the memory out again while the training stream still reads it.
-        _each_tensor(batch, lambda tensor: tensor.record_stream(torch.cuda.current_stream(device)))
+        map_tensors(batch, record)
         yield batch
-
-
-def _each_tensor(batch: T, change: Callable[[torch.Tensor], Any]) -> T:
-    def each(value: Any) -> Any:
-        if isinstance(value, torch.Tensor):
-            return change(value)
-        clone = copy.copy(value)  # a mapping that torch does not know, such as a Hugging Face processor's result
-        clone.update({key: _each_tensor(item, change) for key, item in value.items()})
-        return clone
-
-    changed: T = tree_map_only(
-        lambda leaf: isinstance(leaf, torch.Tensor | UserDict | dict), each, batch, is_leaf=_is_texts
-    )
-    return changed
-
-
-def _is_texts(value: Any) -> bool:
-    """Walking through a batch's keys and texts would cost more than moving its tensors."""
-    return type(value) is list and set(map(type, value)) == {str}
