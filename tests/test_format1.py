@@ -32,6 +32,12 @@ def masked(folder):
     return folder / "masked"
 
 
+def loader_of(saved, rank=0):
+    data = shardwright.open_dataset(ROOT / "tests/format1/masked/dataset")
+    parts = [data.select(range(*ends)) for ends in saved["ranges"]]
+    return shardwright.Loader(parts, **saved["options"], rank=rank, world_size=len(saved["ranks"]))
+
+
 def test_it_opens_and_validates(cli, folder):
     out = folder / "dataset"
     assert [(entry["version"], entry["kept"], entry["pinned"]) for entry in cli("history", out, "--json").json] == [
@@ -92,14 +98,21 @@ def test_an_upgrade_fetches_no_photo_and_rewrites_no_shard(masked):
     assert shardwright.open_dataset(out).classes == ["cat", "dog", "owl", "ant"]
 
 
+@pytest.mark.filterwarnings("ignore:The state is of a run")
 @pytest.mark.parametrize("name", STATES)
 def test_a_saved_state_resumes_at_the_same_batches(name):
     saved = STATES[name]
-    data = shardwright.open_dataset(ROOT / "tests/format1/masked/dataset")
-    parts = [data.select(range(*ends)) for ends in saved["ranges"]]
     for rank, expected in enumerate(saved["ranks"]):
-        loader = shardwright.Loader(parts, **saved["options"], rank=rank, world_size=len(saved["ranks"]))
+        loader = loader_of(saved, rank)
         loader.load_state_dict(saved["state"])
         assert [" ".join(batch["keys"]) for batch in loader] == expected["rest"]
         loader.set_epoch(loader.epoch + 1)
         assert [" ".join(batch["keys"]) for batch in loader] == expected["next_epoch"]
+
+
+def test_a_run_that_never_drew_from_a_dataset_is_told_so_and_saves_the_same_state():
+    saved = STATES["mix with a share of 0"]
+    loader = loader_of(saved)
+    with pytest.warns(UserWarning, match=r"drew \[101, 0\] samples.*set_epoch\(2\)"):
+        loader.load_state_dict(saved["state"])
+    assert loader.state_dict() == saved["state"]

@@ -20,10 +20,12 @@ class Epochs(NamedTuple):
     parts: Sequence[Part]
     batching: Batching
     seed: int
+    proportions: Sequence[float] | None = None
+    """For a mix whose shares differ from epoch to epoch, because one is less than a sample."""
 
     def plan(self, epoch: int, world_size: int, before: Sequence[Stint] = ()) -> Plan:
         """The batches of what the stints `before` have left, as indices into `lengths`."""
-        indices = epoch_order(self.parts, self.seed, epoch, self.batching.shuffle)
+        indices = epoch_order(self.parts, self.seed, epoch, self.batching.shuffle, self.proportions)
         sample_bytes = sum(part.bytes / part.samples * part.per_epoch for part in self.parts) / len(indices)
 
         def cut(world: int, stint: int) -> Plan:

@@ -14,7 +14,7 @@ from shardwright.loading.dataset import Dataset
 from shardwright.loading.device import choose_device, prefetch
 from shardwright.loading.epochs import Epochs, Stint
 from shardwright.loading.fetch import Step, fetched
-from shardwright.loading.order import Indices, Part, shares
+from shardwright.loading.order import Indices, Part, proportions_if_starved, shares
 from shardwright.loading.plan import Batching, Plan
 from shardwright.loading.ranks import rank_and_world
 from shardwright.loading.workers import Batches, Collate, Transform, for_sending, started
@@ -60,11 +60,13 @@ class Loader:
         self._device = None if device is None else choose_device(device)
         self._batches = Batches(self._datasets, transform, collate)
         self._starts = np.cumsum([0, *map(len, self._datasets)])
+        parts, self._proportions = _mix(self._datasets, weights, epoch_size)
         self._epochs = Epochs(
             np.concatenate([one.lengths for one in self._datasets]),
-            _parts(self._datasets, weights, epoch_size),
+            parts,
             Batching(batch_size and int(batch_size), max_tokens and int(max_tokens), bool(shuffle), bool(drop_last)),
             int(seed),
+            self._proportions,
         )
         self._planned: tuple[object, Plan] | None = None
         self._go_to(0)
@@ -94,7 +96,7 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON, the same on every rank. A batch counts as consumed once it has been handed out."""
         per_epoch = [part.per_epoch for part in self._epochs.parts]
-        return {
+        state: dict[str, Any] = {
             "versions": [data.version for data in self._datasets],
             "datasets": [data.identity for data in self._datasets],
             "settings": {**self._epochs.batching._asdict(), "seed": self._epochs.seed, "samples_per_epoch": per_epoch},
@@ -103,21 +105,26 @@ class Loader:
             "steps": self._steps,
             "before": [list(stint) for stint in self._before],
         }
+        if self._epochs.proportions:
+            state["proportions"] = list(self._epochs.proportions)
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next iteration goes on from there, at any world size and with any number of workers."""
         _check_state(state, self.state_dict())
+        epochs = self._epochs._replace(proportions=_saved_proportions(state, self._proportions))
         epoch, before = state["epoch"], tuple(Stint(*stint) for stint in state["before"])
         steps = state["steps"] - sum(stint.steps for stint in before)
         if steps and state["world_size"] != self.world_size:
             before += (Stint(state["world_size"], steps),)
         try:
-            self._plan(epoch, before)
+            self._plan(epoch, before, epochs)
         except UsageError as error:
             raise UsageError(
                 f"The rest of epoch {epoch} cannot be shared among {self.world_size} ranks. Finish it at world size "
                 f"{state['world_size']}, or skip it: call set_epoch({epoch + 1}) in place of load_state_dict."
             ) from error
+        self._epochs = epochs
         self._go_to(epoch, state["steps"], before, resuming=True)
 
     def __iter__(self) -> Iterator[Any]:
@@ -162,9 +169,11 @@ class Loader:
         addresses = list(zip(parts.tolist(), (indices - self._starts[parts]).tolist(), strict=True))
         return Step(epoch, number, addresses, [None] * len(addresses))
 
-    def _plan(self, epoch: int, before: tuple[Stint, ...]) -> Plan:
-        if self._planned is None or self._planned[0] != (epoch, before):
-            self._planned = (epoch, before), self._epochs.plan(epoch, self.world_size, before)
+    def _plan(self, epoch: int, before: tuple[Stint, ...], epochs: Epochs | None = None) -> Plan:
+        epochs = epochs or self._epochs
+        which = epoch, before, epochs.proportions
+        if self._planned is None or self._planned[0] != which:
+            self._planned = which, epochs.plan(epoch, self.world_size, before)
         return self._planned[1]
 
 
@@ -200,7 +209,7 @@ def _check_budget(data: Dataset, budget: int) -> None:
 
 
 def _check_state(state: Mapping[str, Any], own: Mapping[str, Any]) -> None:
-    if missing := sorted(own.keys() - state.keys()):
+    if missing := sorted(own.keys() - state.keys() - {"proportions"}):
         raise UsageError(f"The state lacks {', '.join(missing)}. Give what a Loader's state_dict returned.")
     if list(state["datasets"]) != own["datasets"]:
         versions = ", ".join(map(str, state["versions"]))
@@ -213,11 +222,34 @@ def _check_state(state: Mapping[str, Any], own: Mapping[str, Any]) -> None:
             )
 
 
-def _parts(datasets: list[Dataset], weights: Sequence[float] | None, epoch_size: int | None) -> list[Part]:
+def _saved_proportions(state: Mapping[str, Any], own: list[float] | None) -> list[float] | None:
+    """A state that has none was saved with the same shares in every epoch, and goes on with those."""
+    saved: list[float] | None = state.get("proportions")
+    remedy = f"set_epoch({state['epoch'] + 1}) in place of load_state_dict"
+    if saved and not (own and np.allclose(saved, own, atol=0)):
+        raise UsageError(
+            f"The state has weights in the proportions {saved}, and this loader others. Resume with the same weights, "
+            f"or start an epoch with the new ones: {remedy}."
+        )
+    if own and not saved:
+        warnings.warn(
+            f"The state is of a run that drew {state['settings']['samples_per_epoch']} samples from the datasets in "
+            f"every epoch, and it goes on so. To give each dataset its share, call {remedy}.",
+            stacklevel=3,
+        )
+    return saved
+
+
+def _mix(
+    datasets: list[Dataset], weights: Sequence[float] | None, epoch_size: int | None
+) -> tuple[list[Part], list[float] | None]:
     sizes = [len(data) for data in datasets]
     if weights is not None and not (len(weights) == len(sizes) and min(weights) >= 0 and 0 < sum(weights) < np.inf):
         raise UsageError(f"weights cannot be {list(weights)}. Give {len(sizes)} numbers from 0, not all 0.")
-    per_epoch = shares(sizes if weights is None else weights, int(epoch_size or sum(sizes)))
-    return [
-        Part(len(data), int(data.places["size"].sum()), share) for data, share in zip(datasets, per_epoch, strict=True)
+    weights = sizes if weights is None else weights
+    epoch_size = int(epoch_size or sum(sizes))
+    parts = [
+        Part(len(data), int(data.places["size"].sum()), share)
+        for data, share in zip(datasets, shares(weights, epoch_size), strict=True)
     ]
+    return parts, proportions_if_starved(weights, epoch_size)

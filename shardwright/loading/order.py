@@ -1,6 +1,8 @@
 """The order in which an epoch meets its samples: shuffled blocks, so that reads are long and batches still mix."""
 
+import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +27,42 @@ def shares(weights: Sequence[float], epoch_size: int) -> list[int]:
     return [int(share) for share in np.diff(edges, prepend=0)]
 
 
-def epoch_order(parts: Sequence[Part], seed: int, epoch: int, shuffle: bool) -> Indices:
-    """Indices into the datasets laid end to end. Each dataset goes on where the last epoch left it."""
+def proportions_if_starved(weights: Sequence[float], epoch_size: int) -> list[float] | None:
+    """The weights as parts of 1, if equal epochs would never draw from a dataset that has a weight."""
+    rounded = shares(weights, epoch_size)
+    if all(share or not weight for share, weight in zip(rounded, weights, strict=True)):
+        return None
+    total = math.fsum(weights)
+    return [float(weight) / total for weight in weights]
+
+
+def _drawn_before(epoch: int, parts: Sequence[Part], proportions: Sequence[float] | None) -> list[int]:
+    """How many samples each dataset has given in all earlier epochs."""
+    if proportions is None:
+        return [epoch * part.per_epoch for part in parts]
+    # Each takes its part of what the rarer ones leave. Rounding all at once could make a count fall as epochs pass.
+    draws_left = epoch * sum(part.per_epoch for part in parts)
+    weight_left = sum(map(Fraction, proportions))
+    drawn = [0] * len(parts)
+    for number in sorted(range(len(parts)), key=proportions.__getitem__):
+        weight = Fraction(proportions[number])
+        drawn[number] = math.floor(draws_left * weight / weight_left + Fraction(1, 2))
+        draws_left -= drawn[number]
+        weight_left -= weight
+    return drawn
+
+
+def epoch_order(
+    parts: Sequence[Part], seed: int, epoch: int, shuffle: bool, proportions: Sequence[float] | None = None
+) -> Indices:
+    """Indices into the datasets laid end to end. Each dataset goes on where the last epoch left it.
+
+    With `proportions`, epochs keep their size, but the fractions of a sample in each share add up over them.
+    """
     dtype: Any = np.int32 if sum(part.samples for part in parts) < 2**31 else np.int64
+    firsts, lasts = _drawn_before(epoch, parts, proportions), _drawn_before(epoch + 1, parts, proportions)
     streams, base = [], 0
-    for number, part in enumerate(parts):
-        first, last = epoch * part.per_epoch, (epoch + 1) * part.per_epoch
+    for number, (part, first, last) in enumerate(zip(parts, firsts, lasts, strict=True)):
         passes = [np.empty(0, dtype)]
         for turn in range(first // part.samples, -(-last // part.samples)):
             random = np.random.default_rng([seed, number, turn])

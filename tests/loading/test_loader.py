@@ -162,6 +162,29 @@ def test_a_mix_draws_by_weight(speech):
     assert sorted(flat(Loader([few, many], 8))) == sorted(speech.column("key"))
 
 
+@pytest.mark.parametrize("rare_first", [False, True])
+def test_a_share_of_less_than_a_sample_is_drawn_over_the_epochs_and_through_a_resume(speech, rare_first):
+    rare, step = speech.select(range(5)), -1 if rare_first else 1
+
+    def loader(weight=0.004):
+        mix = [speech.select(range(5, 60)), rare]
+        return Loader(mix[::step], 101, weights=[1, weight][::step], epoch_size=101, endless=True, collate=ids)
+
+    def ids(samples):
+        return [sample["id"] for sample in samples]
+
+    whole = list(islice(loader(), 10))
+    drawn = [name for batch in whole for name in batch if name in set(rare.column("id"))]
+    assert len(drawn) == len(set(drawn)) == 4
+    first, second = loader(), loader()
+    assert list(islice(first, 3)) == whole[:3]
+    second.load_state_dict(through_json(first.state_dict()))
+    assert list(islice(second, 4)) == whole[3:7]
+    for other_weight in (0, 0.002):
+        with pytest.raises(UsageError, match="same weights"):
+            loader(other_weight).load_state_dict(first.state_dict())
+
+
 def test_an_endless_loader_goes_through_the_epochs_and_resumes_in_any(speech):
     by_epoch, expected = Loader(speech, 16), []
     for epoch in range(3):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.plan_epoch import log_normal, quality
 from shardwright.errors import UsageError
 from shardwright.loading.epochs import Epochs, Stint
-from shardwright.loading.order import Part, epoch_order, shares
+from shardwright.loading.order import Part, epoch_order, proportions_if_starved, shares
 from shardwright.loading.plan import Batching
 
 worlds = st.integers(1, 9)
@@ -151,6 +151,29 @@ def test_a_mix_keeps_its_weights_and_cycles_each_dataset_without_replacement(dat
             counts = [seen[index] for index in range(start, stop)]
             assert sum(counts) == share * (epoch + 1)
             assert max(counts) - min(counts) <= 1
+
+
+rare_weights = st.sampled_from([0, 1e-9, 0.004, 0.01, 0.03, 0.3, 1, 7])
+
+
+@given(st.lists(st.tuples(st.integers(1, 50), rare_weights), min_size=1, max_size=5), st.integers(1, 120), st.data())
+def test_each_dataset_gets_its_share_over_the_epochs_however_small(datasets, epoch_size, data):
+    datasets.insert(data.draw(st.integers(0, len(datasets))), (40, 1))
+    sizes, weights = map(np.array, zip(*datasets, strict=True))
+    per_epoch, proportions = shares(weights, epoch_size), proportions_if_starved(weights, epoch_size)
+    if np.array(per_epoch)[weights > 0].all():
+        assert proportions is None  # so its order is the one that saved states count on
+        return
+    parts = [Part(size, size * 1000, share) for size, share in zip(sizes.tolist(), per_epoch, strict=True)]
+    seen, shuffle = np.zeros(sizes.sum(), int), data.draw(st.booleans())
+    for epoch in range(30):
+        order = epoch_order(parts, 0, epoch, shuffle, proportions)
+        assert len(order) == epoch_size
+        np.add.at(seen, order, 1)
+        for counts, weight in zip(np.split(seen, np.cumsum(sizes)[:-1]), weights, strict=True):
+            due = weight / weights.sum() * epoch_size * (epoch + 1)
+            assert abs(counts.sum() - due) <= (1.5 if weight else 0)
+            assert counts.max() - counts.min() <= 1
 
 
 def test_a_mix_is_even_through_the_epoch():
