@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
 from shardwright import urls
 from shardwright.errors import UsageError
+from shardwright.recipe.yaml_limits import YAML_FAULTS, check_structure
 
 _REFERENCE = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _SECRET_NAME = re.compile(r"key|secret|token|pass|credential|auth|connection_string", re.I)
@@ -32,14 +34,17 @@ def holds_credential(override: str) -> bool:
     if not key.strip().startswith("storage_options") or _REFERENCE.fullmatch(text):
         return False
     try:
+        check_structure(text, key)
         return _is_secret(key.rpartition(".")[2], yaml.safe_load(text))
-    except yaml.YAMLError:
+    except YAML_FAULTS:  # what cannot be read may hold anything
         return True
 
 
 def _is_secret(name: str, value: Any) -> bool:
     if isinstance(value, dict):
         return any(_is_secret(str(key), item) for key, item in value.items())
+    if isinstance(value, list):
+        return any(_is_secret(name, item) for item in value)
     return bool(_SECRET_NAME.search(name)) and not _REFERENCE.fullmatch(str(value).removeprefix("Bearer "))
 
 
@@ -56,7 +61,9 @@ def _look_up(reference: str, blocks: Callable[[str], Any] | None) -> Any:
 
 
 def refuse_credentials(overrides: Sequence[str]) -> None:
-    if any(map(holds_credential, overrides)):
+    for override in filter(holds_credential, overrides):
+        with suppress(yaml.YAMLError):  # its structure may be all that is wrong with it
+            check_structure(override.partition("=")[2], "An override's value")
         raise UsageError(
             "An override holds a credential, and Prefect stores parameters in clear. Put it in an environment variable "
             'or a block, and refer to that: "{{ $NAME }}" or "{{ prefect.blocks.secret.NAME }}".'

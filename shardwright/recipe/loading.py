@@ -14,6 +14,7 @@ from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe.credentials import resolve_references
 from shardwright.recipe.models import Recipe, section_in
+from shardwright.recipe.yaml_limits import MAX_DEPTH, YAML_FAULTS, check_structure
 from shardwright.storage import Storage
 
 RecipeLike = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -63,11 +64,13 @@ def load_recipe(
         raise UsageError(_explain(error.errors()[0], error.errors(), where, text, overrides)) from None
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise UsageError(f"The recipe is nested more than {MAX_DEPTH} deep, or holds itself. Write its values out.")
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, depth + 1) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else copy.copy(value)
 
 
@@ -86,6 +89,7 @@ def _read(url: str) -> str:
 
 def _parse(text: str, where: str) -> dict[str, Any]:
     try:
+        check_structure(text, where)
         settings = yaml.load(text, _TextLoader)
         # Arguments for other people's code need real booleans and numbers.
         if isinstance(settings, dict) and "storage_options" in settings:
@@ -96,7 +100,9 @@ def _parse(text: str, where: str) -> dict[str, Any]:
             and "options" in settings["encoder"]
         ):
             settings["encoder"]["options"] = yaml.safe_load(text)["encoder"]["options"]
-    except (yaml.YAMLError, ValueError) as error:
+    except UsageError:
+        raise
+    except YAML_FAULTS as error:
         # The parser's own message quotes the line, which may hold a credential.
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "unreadable")
         line = f", line {mark.line + 1}" if mark else ""
@@ -113,6 +119,8 @@ def _apply(settings: dict[str, Any], override: str) -> None:
     if not equals or not key:
         raise UsageError(f'The override "{key}" has no value. Write KEY=VALUE, as in filter.max_length=512.')
     path: list[str] = key.strip().split(".")
+    if len(path) > MAX_DEPTH:
+        raise UsageError(f"The override {key[:40]}... is nested more than {MAX_DEPTH} deep. Check its dots.")
     is_option = path[0] == "storage_options"
     if is_option and len(path) > 2:  # a URL prefix may hold dots of its own
         is_mapping = text.startswith("{") and not text.startswith("{{")
@@ -120,13 +128,14 @@ def _apply(settings: dict[str, Any], override: str) -> None:
         path = [path[0], ".".join(path[1:nested]), *path[nested:]]
     is_typed = is_option or path[:2] == ["encoder", "options"] or (path == ["encoder"] and "options" in text)
     is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null") or is_typed
+    value: Any = text
     try:
-        value = (
-            yaml.load(text, yaml.SafeLoader if is_typed else _TextLoader)
-            if is_yaml and not text.startswith("{{")
-            else text
-        )
-    except yaml.YAMLError:
+        if is_yaml and not text.startswith("{{"):
+            check_structure(text, f"The value for {key}")
+            value = yaml.load(text, yaml.SafeLoader if is_typed else _TextLoader)
+    except UsageError:
+        raise
+    except YAML_FAULTS:
         raise UsageError(f"The value for {key} is not valid YAML. Check its brackets and quotes.") from None
     holder: Any = settings
     for depth, part in enumerate(path):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from shardwright.errors import UsageError
 from shardwright.recipe import load_recipe
-from shardwright.recipe.credentials import holds_credential
+from shardwright.recipe.credentials import holds_credential, refuse_credentials
 
 BASE = "destination: out\nsources:\n  - path: raw/a.csv\n"
 
@@ -122,3 +122,46 @@ def test_any_override_gives_a_recipe_or_a_message(pairs):
         assert str(error).endswith((".", "?"))  # noqa: PT017
     else:
         assert recipe.sources
+
+
+def doubling(item, levels):
+    """A list whose every item names the one before it twice."""
+    return "[&a0 {k: v}, " + ", ".join(f"&a{n + 1} " + item.replace("*", f"*a{n}") for n in range(levels)) + "]"
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ("{a: &a [*a]}", "inside the anchor"),
+        ("{a: &a {<<: *a}}", "inside the anchor"),
+        ("[" * 600 + "]" * 600, "nested more than"),
+        ("{a: " * 600 + "}" * 600, "nested more than"),
+        (doubling("[*]", 2000), "nested more than"),
+        (doubling("[*, *, *, *]", 20), "aliases stand for more"),
+        (doubling("{<<: [*, *, *, *, *, *, *, *]}", 12), "aliases stand for more"),
+    ],
+    ids=["cycle", "merge cycle", "lists", "mappings", "chain", "bomb", "merge bomb"],
+)
+@pytest.mark.parametrize("key", ["classes", "storage_options"])
+def test_yaml_without_bounds_is_refused_with_its_place(load, key, value, words):
+    with pytest.raises(UsageError, match=rf"recipe\.yaml, line 4: .*{words}"):
+        load(f"{BASE}{key}: {value}")
+    with pytest.raises(UsageError, match=words):
+        load(BASE, f"{key}={value}")
+    with pytest.raises(UsageError, match=words):
+        refuse_credentials([f"storage_options={value}"])
+
+
+def test_other_settings_that_cannot_be_loaded_are_refused(load):
+    endless = {"destination": "out"}
+    endless["sources"] = [endless]
+    with pytest.raises(UsageError, match="holds itself"):
+        load_recipe(endless)
+    for override in ("encoder.options" + ".a" * 2000 + "=1", "encoder.options.day=2020-13-45"):
+        with pytest.raises(UsageError, match=r"encoder\.options"):
+            load(BASE, override)
+
+
+def test_anchors_and_merges_still_work(load):
+    recipe = load("destination: out\nsources:\n  - &one {path: a, split: test}\n  - {<<: *one, path: b, name: b}")
+    assert [source.split for source in recipe.sources] == ["test", "test"]
