@@ -14,7 +14,7 @@ from pydantic import BeforeValidator
 from shardwright import urls
 from shardwright.dataset.store import Store
 from shardwright.errors import UsageError
-from shardwright.recipe.credentials import holds_credential
+from shardwright.recipe.credentials import holds_credential, refuse_credentials
 from shardwright.recipe.loading import load_storage
 
 F = TypeVar("F", bound=Flow[..., Any])
@@ -23,7 +23,7 @@ Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isin
 
 def run_name(verb: str) -> Callable[[], str]:
     def name() -> str:
-        given = flow_run.parameters
+        given = {name: _hidden(value) for name, value in flow_run.parameters.items()}
         overridden = [text for text in given.get("overrides") or () if text.startswith("destination=")]
         location = str(given.get("destination") or "".join(overridden[-1:]) or given.get("recipe") or "").strip("\"'/")
         subject = (
@@ -37,21 +37,42 @@ def run_name(verb: str) -> Callable[[], str]:
     return name
 
 
+def _hidden(value: Any) -> Any:
+    if isinstance(value, list | tuple | set):
+        return [_hidden(item) for item in value]
+    if isinstance(value, dict):
+        return "***"
+    return "***" if isinstance(value, str) and holds_credential(value) else value
+
+
+class _HidingFlow(Flow[..., Any]):
+    """Prefect stores a call's parameters before the flow can refuse them, and a deployment's before any call."""
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return super().serialize_parameters({name: _hidden(value) for name, value in parameters.items()})
+
+    def with_options(self, **options: Any) -> Flow[..., Any]:
+        return hiding_credentials(super().with_options(**options))  # Prefect makes a plain Flow
+
+    def to_deployment(self, *arguments: Any, **options: Any) -> Any:
+        _refuse_in_deployment(options)
+        return super().to_deployment(*arguments, **options)
+
+    async def ato_deployment(self, *arguments: Any, **options: Any) -> Any:
+        _refuse_in_deployment(options)
+        return await super().ato_deployment(*arguments, **options)
+
+
+def _refuse_in_deployment(options: dict[str, Any]) -> None:
+    schedules = [options.get("schedule"), *(options.get("schedules") or ())]
+    for parameters in (options.get("parameters"), *(getattr(one, "parameters", None) for one in schedules)):
+        for value in (parameters or {}).values():
+            refuse_credentials([str(item) for item in (value if isinstance(value, list | tuple) else [value])])
+
+
 def hiding_credentials(flow: F) -> F:
-    """Prefect stores a call's parameters before the flow can refuse them."""
-    serialize = flow.serialize_parameters
-
-    def hide(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [hide(item) for item in value]
-        if isinstance(value, dict):
-            return "***"
-        return "***" if isinstance(value, str) and holds_credential(value) else value
-
-    def serialize_hidden(parameters: dict[str, Any]) -> dict[str, Any]:
-        return serialize({name: hide(value) for name, value in parameters.items()})
-
-    flow.serialize_parameters = serialize_hidden  # type: ignore[method-assign]
+    """By its class, which copies and pickles keep."""
+    flow.__class__ = _HidingFlow  # type: ignore[assignment]
     return flow
 
 

@@ -1,5 +1,6 @@
 """The flows, on a real Prefect server."""
 
+import copy
 import json
 
 import pytest
@@ -18,7 +19,20 @@ pytestmark = pytest.mark.usefixtures("server", "warm_processes")
 
 
 def ask(server, path, **query):
-    return server._client.post(path, json=query).json()
+    return server._client.post(path, json=query).raise_for_status().json()
+
+
+def everything(server, kind):
+    """Every record of a kind that the server holds."""
+    if kind == "events":
+        pages = [ask(server, "/events/filter", limit=50)]
+        while following := pages[-1]["next_page"]:
+            pages.append(server._client.get(following[following.index("/events/") :]).raise_for_status().json())
+        return [event for page in pages for event in page["events"]]
+    records = []
+    while page := ask(server, f"/{kind}/filter", offset=len(records), limit=50):
+        records += page
+    return records
 
 
 def events(server, destination):
@@ -101,4 +115,26 @@ def test_credentials_come_from_blocks_and_never_reach_prefect(server, bucket, mi
         refresh_dataset(f"{raw}/recipe.yaml", overrides=[f"storage_options.{raw}.secret=test-secret"])
     wait_for(lambda: "stores parameters in clear" in str(ask(server, "/logs/filter", sort="TIMESTAMP_DESC")), "logs")
     for kind in ("flow_runs", "task_runs", "logs", "artifacts", "events"):
-        assert "test-secret" not in str(ask(server, f"/{kind}/filter"))
+        wait_for(lambda kind=kind: everything(server, kind), kind)
+        assert "test-secret" not in str(everything(server, kind))
+
+
+@pytest.mark.parametrize(
+    "copied",
+    [lambda one: one.with_options(retries=0).with_options(timeout_seconds=99), copy.copy, copy.deepcopy],
+    ids=["with_options", "copy", "deepcopy"],
+)
+def test_a_copy_of_a_flow_hides_credentials_too(server, copied):
+    url, override = "https://me:hush-hush@127.0.0.1:9", "storage_options.s3://b.secret=hush-hush"
+    states = [
+        copied(refresh_dataset)(overrides=[override, f"destination={url}"], return_state=True),
+        copied(validate_dataset)(url, return_state=True),
+        copied(export_dataset)(url, "out", "voxcpm", return_state=True),
+        copied(expire_versions)(url, return_state=True),
+    ]
+    for state in states:
+        run = server.read_flow_run(state.state_details.flow_run_id)
+        assert (state.is_failed(), "***" in str(run.parameters)) == (True, True)
+        assert "hush-hush" not in run.model_dump_json()
+    with pytest.raises(UsageError, match="stores parameters in clear"):
+        copied(refresh_dataset).to_deployment("nightly", parameters={"overrides": [override]})
