@@ -15,6 +15,17 @@ from shardwright.storage import Storage
 Action = Literal["build", "rollback", "pin", "unpin", "expire", "release"]
 
 
+class _Formatted(BaseModel):
+    format: int = FORMAT
+
+
+def check_format(content: bytes, url: str) -> None:
+    """Before anything else is read from a JSON file, since a later format may have changed all the rest."""
+    found = _Formatted.model_validate_json(content).format
+    if found > FORMAT:
+        raise UsageError(f"{url} is in format {found}, and this release reads {FORMAT}. Upgrade shardwright.")
+
+
 class Live(BaseModel):
     folder: str
     superseded: datetime | None = None
@@ -63,13 +74,11 @@ class Log:
     def read(self, number: int) -> Entry:
         url = self._url(number)
         try:
-            entry = Entry.model_validate_json(self._storage.read(url))
+            content = self._storage.read(url)
+            check_format(content, url)
+            entry = Entry.model_validate_json(content)
         except (ValidationError, FileNotFoundError):
             entry = Entry()
-        if entry.format > FORMAT:
-            raise UsageError(
-                f"{url} is in format {entry.format}, and this release reads {FORMAT}. Upgrade shardwright."
-            )
         if entry.number != number:
             raise DamagedError(f"{url} is missing or is not an entry of a shardwright log. Restore it from a copy.")
         return entry

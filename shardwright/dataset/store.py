@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from shardwright import urls
 from shardwright.dataset import tar
 from shardwright.dataset.info import Info
-from shardwright.dataset.log import Entry, Log
+from shardwright.dataset.log import Entry, Log, check_format
 from shardwright.dataset.manifests import OWN_FILES, manifests
 from shardwright.errors import DamagedError, StorageError, UsageError
 from shardwright.storage import File, Storage
@@ -109,11 +109,25 @@ class Store:
         """The version in a folder, published or not."""
         url = self.url("versions", folder, "info.json")
         try:
-            return Version(self, folder, Info.model_validate_json(self.storage.read(url)))
+            content = self.storage.read(url)
+            check_format(content, url)
+            return Version(self, folder, Info.model_validate_json(content))
         except (FileNotFoundError, ValidationError):
+            self.check_not_expired(folder)
             raise DamagedError(
                 f"{url} is missing or damaged. Restore it from a copy, or use another version."
             ) from None
+
+    def check_not_expired(self, folder: str) -> None:
+        """For when a file of the version in `folder` is missing: an expiry may have taken it since it was opened."""
+        entry = self.log.newest()
+        number = int(folder.partition("-")[0]) if FOLDER.fullmatch(folder) else 0
+        if 0 < number < entry.version and number not in entry.live:
+            live = ", ".join(map(str, sorted(entry.live)))
+            raise DamagedError(
+                f"Version {number} of {self.destination} has expired. The live versions are {live}. "
+                "`shardwright pin` keeps one for as long as a job needs it."
+            )
 
     def new_folder(self, version: int) -> str:
         """One for each attempt, so that racing runs never share one."""
@@ -172,6 +186,7 @@ class Version:
             with suppress(FileNotFoundError):
                 content = self.store.storage.read(self.url("ledger", name))
             if tar.checksum(content) != expected:
+                self.store.check_not_expired(self.folder)
                 raise DamagedError(f"{self.url('ledger', name)} is missing or damaged. Restore it from a copy.")
             yield name, content
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from shardwright.dataset.info import Changes
 from shardwright.dataset.log import Entry
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import DamagedError
@@ -74,6 +75,7 @@ def rollback(store: Store, number: int) -> dict[str, Any]:
                 raise
             continue  # an expiry may have taken it meanwhile
         about = {"rows": old.info.rows, "kept": old.info.kept, "shards": len(old.info.shards), "restores": number}
+        about |= copy.info.changes.model_dump()
         if store.log.append(entry.with_version("rollback", copy.folder, hold=entry.number + 1, about=about)):
             store.update_latest()
             return {"version": copy.info.version, "restores": number, "held": True, "folder": copy.url()}
@@ -104,6 +106,25 @@ def _copy(old: Version, entry: Entry) -> Version:
     copy = Version(old.store, old.store.new_folder(number), old.info.model_copy(update=changes))
     for name, content in old.ledger_files():
         old.store.storage.write(copy.url("ledger", name), content)
+    if changed := _changes(copy, current):
+        copy.info.changes = changed
+    else:
+        gain = copy.info.kept - history(old.store)[-1]["kept"]
+        copy.info.changes = Changes(added=max(gain, 0), removed=max(-gain, 0), changed=0)
+        warning = f"Version {entry.version} is damaged, so the changes against it are only the net count."
+        copy.info.warnings = [*copy.info.warnings, warning]
     copy.write_manifests()
     write_report(copy, current, restores=old.info.version)
     return copy
+
+
+def _changes(version: Version, before: Version | None) -> Changes | None:
+    """None if the version before cannot be read."""
+    from shardwright.report.changes import difference
+    from shardwright.report.tables import open_tables
+
+    if before is None:
+        return None
+    with open_tables(version) as tables:
+        found = difference(tables, version.info, before)
+    return Changes(**found.samples) if found else None

@@ -55,8 +55,12 @@ def test_latest_mirrors_the_current_version(build, tmp_path):
     assert "No Cosmos manifest" in summary["warnings"][0]
 
 
-def test_a_later_format_is_refused(build, cli, tmp_path):
+def test_a_later_format_is_refused_whatever_else_it_changed(build, cli, tmp_path):
     build(photos(tmp_path / "raw", 3), tmp_path / "out")
-    entry = tmp_path / "out/commits/000001.json"
-    entry.write_text(json.dumps(json.loads(entry.read_text()) | {"format": 2}))
-    assert "Upgrade shardwright" in cli("info", tmp_path / "out").err
+    for pattern in ("commits/000001.json", "versions/0*/info.json"):
+        [file] = (tmp_path / "out").glob(pattern)
+        content = file.read_text()
+        for changes in ({}, {"action": "merge", "kind": "video", "version": "2.0"}):
+            file.write_text(json.dumps(json.loads(content) | {"format": 2} | changes))
+            assert "Upgrade shardwright" in cli("info", tmp_path / "out").err
+        file.write_text(content)

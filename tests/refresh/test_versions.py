@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import shardwright
-from shardwright.errors import BlockedError
+from shardwright.errors import BlockedError, DamagedError
+from shardwright.validation.validator import validate_version
 from tests.corpora import edit_manifest, photos, sentence, speech, stored, version_of
 
 SMALL = {"shards": {"max_samples": 4}}
@@ -131,3 +132,22 @@ def test_erasure_leaves_no_trace_of_a_speaker(build, cli, tmp_path):
     cli("expire", out, "--keep", 1, "--grace", 0)
     assert found() == 0
     assert len(stored(out)) == 18
+
+
+def test_a_rollback_gives_the_changes_against_the_version_that_it_replaces(cli, two_versions):
+    _, out = two_versions
+    cli("rollback", out, 1)
+    assert cli("info", out, "--json").json["changes"] == {"added": 1, "removed": 3, "changed": 1}
+    (out / "versions" / version_of(out).folder / "info.json").unlink()
+    cli("rollback", out, 2)
+    info = cli("info", out, "--json").json
+    assert (info["changes"], "net count" in info["warnings"][-1]) == ({"added": 2, "removed": 0, "changed": 0}, True)
+
+
+def test_a_version_that_expires_while_it_is_open_says_so(cli, two_versions):
+    _, out = two_versions
+    old, data = version_of(out, 1), shardwright.open_dataset(out, version=1)
+    cli("expire", out, "--keep", 1, "--grace", 0)
+    for use in (lambda: data.column("id"), lambda: old.store.folder(old.folder), lambda: validate_version(old)):
+        with pytest.raises(DamagedError, match=r"Version 1 of .* has expired"):
+            use()
