@@ -20,9 +20,16 @@ import pebble
 
 T = TypeVar("T")
 _starting = threading.Lock()
+_EXITED_WITH_ZERO = 256
 
 
 class _Process(SpawnProcess):
+    @property
+    def exitcode(self) -> int | None:
+        """Never 0: pebble takes that for a retirement, and would wait for the worker's task for ever."""
+        code = super().exitcode
+        return _EXITED_WITH_ZERO if code == 0 else code
+
     def start(self) -> None:
         self.daemon = True  # or a parent that was interrupted in `Pool.close` would wait for it at exit
         # Spawn would run the caller's script again in each worker, with all its imports, guarded or not.
@@ -78,6 +85,15 @@ class Pool:
         return pool
 
 
+def how_it_ended(error: Exception) -> str:
+    """In words, from the error with which a worker's task failed."""
+    if not isinstance(error, pebble.ProcessExpired):
+        return str(error)
+    if error.exitcode < 0:
+        return str(signal.strsignal(-error.exitcode))
+    return f"exit code {error.exitcode % _EXITED_WITH_ZERO}"
+
+
 def exit_with_parent(scratch: Path | None = None) -> None:
     """End this process when its parent is gone, even by SIGKILL, and tidy up what that could not."""
     parent = multiprocessing.parent_process()
@@ -107,7 +123,9 @@ def _reuse_memory() -> None:
 
 
 def _prepare(preload: str, scratch: Path) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A terminal sends these to the whole group. The parent ends its workers, or else they tidy up after it.
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a handler in Python would wait for a stuck codec
     os.dup2(2, 1)  # the parent's stdout may hold JSON alone
     # There is a worker on each core already.

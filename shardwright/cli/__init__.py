@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError
 from shardwright.cli import build, inspect, serve, versions
 from shardwright.cli.output import say
 from shardwright.errors import ShardwrightError
+from shardwright.memory import explained_lack_of_memory
 
 
 def _version() -> str:
@@ -38,20 +39,23 @@ for _position, _command in enumerate(_COMMANDS):
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
     code = _run(arguments)
     gc.freeze()  # or the exit would spend a while collecting the imported modules
     sys.exit(code)
 
 
+def _hang_up(number: int, frame: object) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the shell sends a second, which would cut the tidying short
+    raise KeyboardInterrupt
+
+
 def _run(arguments: Sequence[str]) -> int:
     details: dict[str, Any] = {}
     try:
-        app(
-            arguments,
-            exit_on_error=False,
-            print_error=False,
-            result_action="return_value",
-        )
+        with explained_lack_of_memory():
+            app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         return 0
     except CycloptsError as error:
         message, code = f"{error} See shardwright --help.", 2

@@ -14,6 +14,7 @@ from shardwright.encoders.pretrained import Pretrained
 from shardwright.errors import BadRowError, ShardwrightError, UsageError
 from shardwright.loading.decode import DECODERS
 from shardwright.loading.device import choose_device
+from shardwright.memory import cause_of, is_gpu_fault, lacks_gpu_memory, lacks_memory
 from shardwright.samples.blueprint import Blueprint
 from shardwright.trainers.logmel import LogMel
 
@@ -59,23 +60,34 @@ class Encoder:
 
     def __call__(self, samples: Sequence[Mapping[str, bytes]]) -> list[Encoded | BadRowError]:
         """Each sample's media by role, as it is stored: so old shards give the same result as the source."""
+        with self._explained("failed", ShardwrightError), torch.inference_mode():
+            try:
+                return self._encode(samples)
+            except Exception as error:
+                if not lacks_memory(error):
+                    raise
+        if len(samples) > 1:  # alone, most will fit
+            return [result for sample in samples for result in self([sample])]
+        remedy = "leave such samples out with filter.max_duration, shrink them with image.size, or add memory"
+        return [BadRowError("crashed", f"the encoder ran out of memory on it: {remedy}")]
+
+    def _encode(self, samples: Sequence[Mapping[str, bytes]]) -> list[Encoded | BadRowError]:
         arrays: list[dict[str, Any]] = [{} for _ in samples]
         faults: dict[int, BadRowError] = {}
         groups = defaultdict(list)
-        with self._explained("failed", ShardwrightError), torch.inference_mode():
-            for index, media in enumerate(samples):
-                try:
-                    for role in (role for role in _ARRAYS if media.get(role)):
-                        prepared = self._model.prepare(DECODERS[role](media[role]))
-                        groups[self._model.group(prepared)].append((index, _ARRAYS[role], prepared))
-                except BadRowError as error:
-                    faults[index] = error
-            for group in groups.values():
-                group.sort(key=lambda item: item[2].numel())
-                for start in range(0, len(group), self._settings.batch_size):
-                    batch = group[start : start + self._settings.batch_size]
-                    for (index, name, _), result in zip(batch, self._model([item[2] for item in batch]), strict=True):
-                        arrays[index][name] = self._stored(result)
+        for index, media in enumerate(samples):
+            try:
+                for role in (role for role in _ARRAYS if media.get(role)):
+                    prepared = self._model.prepare(DECODERS[role](media[role]))
+                    groups[self._model.group(prepared)].append((index, _ARRAYS[role], prepared))
+            except BadRowError as error:
+                faults[index] = error
+        for group in groups.values():
+            group.sort(key=lambda item: item[2].numel())
+            for start in range(0, len(group), self._settings.batch_size):
+                batch = group[start : start + self._settings.batch_size]
+                for (index, name, _), result in zip(batch, self._model([item[2] for item in batch]), strict=True):
+                    arrays[index][name] = self._stored(result)
         return [faults.get(index) or self._packed(own) for index, own in enumerate(arrays)]
 
     def _stored(self, result: torch.Tensor) -> Any:
@@ -101,9 +113,14 @@ class Encoder:
             yield
         except ShardwrightError:
             raise
-        except torch.OutOfMemoryError:
-            raise ShardwrightError(
-                "The GPU's memory is full. Lower --workers, encoder.batch_size or filter.max_duration."
-            ) from None
-        except Exception as error:  # the model is not ours
-            raise kind(f"The encoder {self._settings.name} {what}: {error!r}. Check it and its options.") from None
+        except BaseException as error:  # the model is not ours, and may even call sys.exit
+            failure = f"The encoder {self._settings.name} {what}: {cause_of(error).rstrip('.')}."
+            if lacks_gpu_memory(error):
+                remedy = "The GPU's memory is full. Lower --workers, encoder.batch_size or filter.max_duration."
+            elif lacks_memory(error):
+                remedy = "Each worker holds a copy of it. Lower --workers, or raise the limit on memory."
+            elif is_gpu_fault(error):
+                remedy = "Check the GPU and its driver, or try --set encoder.device=cpu."
+            else:
+                raise kind(f"{failure} Check it and its options.") from None
+            raise ShardwrightError(f"{failure} {remedy}") from None

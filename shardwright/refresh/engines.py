@@ -12,6 +12,7 @@ from typing import Protocol
 
 from shardwright.errors import ShardwrightError, UsageError
 from shardwright.processes import Pool
+from shardwright.refresh.crashes import CrashWatch
 from shardwright.refresh.scratch import explained_disk_faults
 from shardwright.refresh.unit import UnitResult, Workshop, build_unit
 from shardwright.refresh.work import Job, Work
@@ -38,8 +39,9 @@ class LocalEngine:
         self.slots = workers + 1  # so that no worker rests while a shard is uploaded
 
     def start(self, job: Job) -> None:
-        self.job, self.shop = job, Workshop(self.pool, self._scratch, self._scratch / f"{uuid.uuid4().hex}.blueprint")
-        self.shop.blueprint_file.write_bytes(pickle.dumps(job.blueprint))
+        blueprint_file = self._scratch / f"{uuid.uuid4().hex}.blueprint"
+        blueprint_file.write_bytes(pickle.dumps(job.blueprint))
+        self.job, self.shop = job, Workshop(self.pool, self._scratch, blueprint_file, CrashWatch(job))
 
     def build(self, works: Sequence[Work], on_rows: Callable[[int], None]) -> UnitResult:
         """In a thread that `close` can abandon, since an upload cannot be interrupted."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from shardwright.dataset.ledger import LedgerRow
 from shardwright.errors import BadRowError, ShardwrightError, UsageError
+from shardwright.memory import lacks_memory
 from shardwright.samples.code import Code
 
 BY_FUNCTION = "filter.function rejected it"
@@ -21,11 +22,13 @@ class OwnFilter:
         sample = decode(row.key, content, self._members)
         try:
             reason = self._function(sample)
-        except Exception as error:  # a bug in it must not pass for a verdict on the data
+        except BaseException as error:  # a bug in it, or a sys.exit, must not pass for a verdict on the data
             place = traceback.extract_tb(error.__traceback__)[-1]
+            remedy = "Correct it, and run again."
+            if lacks_memory(error):
+                remedy = "Leave large samples out with filter.max_duration or filter.max_length, or add memory."
             raise ShardwrightError(
-                f"filter.function failed on {row.id} with {error!r}, at {place.filename}, line {place.lineno}. "
-                "Correct it, and run again."
+                f"filter.function failed on {row.id} with {error!r}, at {place.filename}, line {place.lineno}. {remedy}"
             ) from None
         if reason is None:
             return

@@ -7,11 +7,19 @@ from contextlib import contextmanager
 import duckdb
 
 from shardwright.errors import StorageError
+from shardwright.memory import explained_lack_of_memory
 from shardwright.storage.handle import FULL_DISK
 
 
 @contextmanager
 def explained_disk_faults() -> Iterator[None]:
+    """A full disk first, since DuckDB reports that as a lack of memory too."""
+    with explained_lack_of_memory(), _explained_full_disk():
+        yield
+
+
+@contextmanager
+def _explained_full_disk() -> Iterator[None]:
     try:
         yield
     except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:

@@ -1,11 +1,13 @@
 """A unit's rows become shards: workers make the samples in chunks, and here they are joined, stored and read back."""
 
+import copy
 import itertools
 import os
 import signal
 import struct
 import tempfile
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from itertools import groupby
@@ -20,8 +22,9 @@ from shardwright.dataset import tar
 from shardwright.dataset.info import Shard
 from shardwright.dataset.ledger import MEASURES, LedgerRow, to_table
 from shardwright.errors import DamagedError, ShardwrightError
-from shardwright.processes import Pool
+from shardwright.processes import Pool, how_it_ended
 from shardwright.refresh.chunk import build_chunk, marker
+from shardwright.refresh.crashes import CrashWatch, suspects
 from shardwright.refresh.known import SCHEMA, receipt
 from shardwright.refresh.plan import Load, even_cuts
 from shardwright.refresh.work import Done, Job, Work
@@ -52,6 +55,7 @@ class Workshop(NamedTuple):
     pool: Pool
     scratch: Path
     blueprint_file: Path
+    watch: CrashWatch
 
 
 def build_unit(job: Job, works: Sequence[Work], shop: Workshop, on_rows: Callable[[int], None]) -> UnitResult:
@@ -75,40 +79,61 @@ def capacity(job: Job) -> Load:
     return Load(settings.size - len(tar.END), settings.max_samples)
 
 
-def make_samples(job: Job, works: Sequence[Work], shop: Workshop, on_rows: Callable[[int], None]) -> list[Made]:
-    def submit(chunk: Sequence[Work], alone: bool = False) -> tuple[Future[list[Done]], Sequence[Work], Path, bool]:
-        output = shop.scratch / f"{uuid.uuid4().hex}.samples"
-        return shop.pool.submit(build_chunk, shop.blueprint_file, job.store, chunk, output), chunk, output, alone
+class _Task(NamedTuple):
+    future: Future[list[Done]]
+    chunk: Sequence[Work]
+    output: Path
+    alone: bool
 
-    pending = [submit(chunk) for chunk in _chunks(works, shop.pool.size)]
+
+def make_samples(job: Job, works: Sequence[Work], shop: Workshop, on_rows: Callable[[int], None]) -> list[Made]:
+    def submit(chunk: Sequence[Work], alone: bool = False) -> _Task:
+        output = shop.scratch / f"{uuid.uuid4().hex}.samples"
+        future = shop.pool.submit(build_chunk, shop.blueprint_file, job.store, chunk, output)
+        return _Task(future, chunk, output, alone)
+
+    def make_alone(work: Work) -> Done:
+        try:
+            return submit([work]).future.result()[0]
+        except (ProcessExpired, BrokenExecutor) as error:
+            return _blame(copy.deepcopy(work), error, job)
+
+    pending = deque(submit(chunk) for chunk in _chunks(works, shop.pool.size))
     made: list[Made] = []
-    for future, chunk, output, alone in pending:  # which grows when a worker dies
+    tried = False
+    while pending:
+        future, chunk, output, alone = pending.popleft()
         try:
             done = future.result()
         except (ProcessExpired, BrokenExecutor) as error:
+            if shop.watch.on_trial and not tried:
+                # Each chunk that waits could cost another death before the trial had its turn.
+                recalled = [task for task in pending if not task.future.running() and task.future.cancel()]
+                shop.watch.try_some(works, make_alone)
+                pending = deque(submit(task.chunk, task.alone) if task in recalled else task for task in pending)
+                tried = True
             if not alone:
                 suspect = int(marker(output).read_bytes() or 0) if marker(output).exists() else 0
                 others = [*chunk[:suspect], *chunk[suspect + 1 :]]
                 pending += [submit(chunk[suspect : suspect + 1], alone=True), *([submit(others)] if others else [])]
                 continue
-            done = [_blame(chunk[0], error, job, started=marker(output).exists())]
+            if not marker(output).exists() or not isinstance(error, ProcessExpired):
+                raise ShardwrightError(f"Worker processes die before they begin. Check {suspects(job)}.") from None
+            done = [_blame(chunk[0], error, job)]
+        shop.watch.note(chunk, done)
         made += [Made(row, fetched, output) for row, fetched in done]
         on_rows(len(done))
     return made
 
 
-def _blame(work: Work, error: Exception, job: Job, started: bool) -> Done:
-    if not started or not isinstance(error, ProcessExpired):
-        raise ShardwrightError("Worker processes die before they begin. Check the memory limit and the installation.")
+def _blame(work: Work, error: Exception, job: Job) -> Done:
     for column in MEASURES:
         setattr(work.row, column, None)
-    if error.exitcode == -signal.SIGALRM:
-        work.row.reject(
-            "timeout", f"twice it took longer than limits.decode_time ({job.blueprint.recipe.limits.decode_time:g} s)"
-        )
+    if getattr(error, "exitcode", None) == -signal.SIGALRM:
+        seconds = job.blueprint.recipe.limits.decode_time
+        work.row.reject("timeout", f"twice it took longer than limits.decode_time ({seconds:g} s)")
     else:
-        how = signal.strsignal(-error.exitcode) if error.exitcode < 0 else f"exit code {error.exitcode}"
-        work.row.reject("crashed", f"twice it ended its worker ({how})")
+        work.row.reject("crashed", f"twice it ended its worker ({how_it_ended(error)})")
     return Done(work.row, work.action == "fetch")
 
 

@@ -3,6 +3,7 @@
 import base64
 import io
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -73,11 +74,12 @@ def previews(tables: Tables, version: Version) -> list[Preview]:
     chosen.sort(key=lambda row: (row.length if kind == "audio" else row.label or 0, row.key))
     with ThreadPoolExecutor(8) as threads:
         samples = list(threads.map(partial(_read, version), chosen))
-    return [
-        _preview(version, row, notes.get(row, ""), tar.unpack(sample))
-        for row, sample in zip(chosen, samples, strict=True)
-        if sample
-    ]
+    shown = []
+    for row, sample in zip(chosen, samples, strict=True):
+        if sample:
+            with suppress(MemoryError):  # a preview is not worth failing a run for
+                shown.append(_preview(version, row, notes.get(row, ""), tar.unpack(sample)))
+    return shown
 
 
 def _read(version: Version, row: Row) -> bytes | None:

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from shardwright.dataset.store import Version
+from shardwright.memory import explained_lack_of_memory
 
 
 class Tables:
@@ -34,6 +35,7 @@ def open_tables(version: Version) -> Iterator[Tables]:
     """With the version's ledger as the view `ledger`."""
     settings: dict[str, Any] = {"memory_limit": "256MB", "threads": 2, "autoinstall_known_extensions": False}
     with (
+        explained_lack_of_memory(),
         tempfile.TemporaryDirectory(prefix="shardwright-") as scratch,
         duckdb.connect(config={**settings, "temp_directory": f"{scratch}/tables"}) as connection,
     ):

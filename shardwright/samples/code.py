@@ -39,6 +39,8 @@ class Code(NamedTuple):
             raise UsageError(
                 f"{key}: there is no module {module}. Install it, or put its file beside the recipe."
             ) from None
+        except (Exception, SystemExit) as error:  # finding a module runs the packages above it
+            raise UsageError(f"{key}: cannot import the package of {module} ({error!r}). Correct it.") from None
         return cls(key, module, attribute, checksum(attribute.encode() + b" " + source))
 
     def load(self) -> Callable[..., Any]:
@@ -46,7 +48,7 @@ class Code(NamedTuple):
             raise UsageError(f"{self.key}: a worker has another {self.module}. Give all the same file, and run again.")
         try:
             found: Callable[..., Any] = attrgetter(self.attribute)(self._import())
-        except Exception as error:
+        except BaseException as error:  # a script may call sys.exit, or parse arguments
             raise UsageError(
                 f"{self.key}: cannot import {self.attribute} from {self.module} ({error!r}). Correct it."
             ) from None

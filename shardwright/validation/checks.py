@@ -31,7 +31,7 @@ def check_sample(sample: Sample, info: Info, recipe: Recipe) -> None:
     if info.kind == "audio":
         audio, reference = sample["audio"], sample.get("ref_audio", ())
         expect("audio of shape and type", (audio.shape, audio.dtype), ((sample["num_samples"],), np.float32))
-        expect("finite audio:", bool(np.isfinite(audio).all() and np.isfinite(reference).all()), True)
+        expect("finite audio:", _is_finite(audio) and _is_finite(reference), True)
         extent = Extent(len(tokens), len(audio), len(reference))
     else:
         image, size = sample["image"], (sample["height"], sample["width"])
@@ -39,9 +39,14 @@ def check_sample(sample: Sample, info: Info, recipe: Recipe) -> None:
         expect("a mask of shape", sample["mask"].shape if "mask" in sample else size, size)
         extent = Extent(len(tokens), width=image.shape[1], height=image.shape[0])
     if "features" in sample:
-        expect("finite features:", bool(np.isfinite(sample["features"]).all()), True)
+        expect("finite features:", _is_finite(sample["features"]), True)
         extent = extent._replace(frames=len(sample["features"]), ref_frames=len(sample.get("ref_features", ())))
     expect("the recorded length", sample["length"], measure(extent, recipe))
+
+
+def _is_finite(values: Any) -> bool:
+    """By the extremes, which need no second array of that size."""
+    return bool(np.isfinite([np.min(values, initial=0), np.max(values, initial=0)]).all())
 
 
 def check_batch(batch: dict[str, Any], device: torch.device) -> None:

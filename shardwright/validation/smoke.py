@@ -1,11 +1,12 @@
 """The smoke test: stock webdataset, then the Loader, the packer and a tiny model, on the device."""
 
 import multiprocessing
+import multiprocessing.queues
+import os
 import platform
 import signal
 import sys
 import time
-import traceback
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -14,16 +15,18 @@ import numpy as np
 import torch
 
 from shardwright.dataset.store import Version
-from shardwright.errors import DamagedError, StorageError, UsageError
+from shardwright.errors import DamagedError, ShardwrightError, StorageError, UsageError
 from shardwright.loading.collate import Batch, collate
 from shardwright.loading.dataset import Dataset
 from shardwright.loading.decode import Sample
 from shardwright.loading.device import choose_device, prefetch
 from shardwright.loading.loader import Loader
+from shardwright.memory import cause_of, is_gpu_fault, lacks_gpu_memory, lacks_memory
 from shardwright.recipe import Recipe
 from shardwright.trainers import voxcpm
 from shardwright.validation.checks import check_batch, check_finite, check_sample
 from shardwright.validation.model import TinyModel
+from shardwright.validation.sizes import BATCH_BYTES, OUT_OF_MEMORY, decoded_bytes, excerpt, padded_bytes, within_budget
 from shardwright.validation.stock import Stretch, stock_batches
 
 # What each pass reads of each split, unless the test is full.
@@ -31,40 +34,59 @@ _SHARDS = 4
 _SAMPLES = 64
 _BYTES = 16 << 20
 _BATCH = 8
+_OTHER_DEVICE = "Check the GPU and its driver, or use --device cpu."
 
 
 def describe_device(name: str) -> dict[str, str]:
     device = choose_device(name)
-    return {
-        "device": device.type,
-        "device_name": torch.cuda.get_device_name(device) if device.type == "cuda" else f"{platform.machine()} CPU",
-    }
+    if device.type != "cuda":
+        return {"device": device.type, "device_name": f"{platform.machine()} CPU"}
+    try:
+        return {"device": device.type, "device_name": torch.cuda.get_device_name(device)}
+    except Exception as error:  # the first call starts CUDA, which fails in many ways
+        raise ShardwrightError(f"The GPU cannot be used: {cause_of(error).rstrip('.')}. {_OTHER_DEVICE}") from None
 
 
 def smoke_test(version: Version, new: Collection[str], device: str, full: bool, timeout: float) -> dict[str, Any]:
     """A seeded choice of batches, from `new` shards first, or with `full` every sample."""
     if sys.platform == "linux" and multiprocessing.parent_process():
         multiprocessing.set_start_method("fork", force=True)  # as trainers do; spawned workers would each import torch
+        # A queue drops a batch that it has no memory to send, and the DataLoader would wait for it. A death it notices.
+        multiprocessing.queues.Queue._on_queue_feeder_error = _end_worker  # type: ignore[attr-defined]
     # A full test has no limit as a whole, so in its own process an alarm ends it if one batch takes too long.
     patience = timeout if full and multiprocessing.parent_process() else 0
+    result: dict[str, Any] = describe_device(device)
     test = _Test(version, choose_device(device), patience)
-    problems = []
     try:
         with warnings.catch_warnings(action="ignore"):  # such as torch's advice on the number of workers
-            for split in version.info.splits:
-                test.run(Dataset(version, split), new, full, timeout)
+            test.run(new, full, timeout)
+        return result | test.figures() | {"problems": []}
     except (StorageError, UsageError):
         raise
     except Exception as error:  # whatever would stop a trainer is this test's finding
         if str(error).startswith("DataLoader timed out"):  # it may notice before the validator does
             raise TimeoutError from None
-        # An error from a DataLoader's worker holds that worker's whole traceback.
-        cause = "".join(traceback.format_exception_only(error)).strip().splitlines()[-1]
-        problems.append(f"The smoke test failed: {cause.removeprefix('shardwright.errors.DamagedError: ')}")
+        return result | test.figures() | _finding(error)
     finally:
         if patience:
             signal.setitimer(signal.ITIMER_REAL, 0)
-    return describe_device(device) | test.figures() | {"problems": problems}
+
+
+def _end_worker(*_: object) -> None:
+    os._exit(1)
+
+
+def _finding(error: Exception) -> dict[str, Any]:
+    cause = cause_of(error).rstrip(".")
+    if lacks_memory(error) or "DataLoader worker (pid" in cause:
+        return {"problems": [f"The smoke test ran out of memory ({cause})."], OUT_OF_MEMORY: True}
+    remedy = ""
+    if lacks_gpu_memory(error):
+        remedy = " The GPU's memory is full. Free it, lower --workers if an encoder shares it, or use --device cpu."
+    elif is_gpu_fault(error):
+        remedy = f" {_OTHER_DEVICE}"
+    cause = cause.removeprefix("shardwright.errors.").removeprefix("DamagedError: ")
+    return {"problems": [f"The smoke test failed: {cause}.{remedy}"]}
 
 
 class _Test:
@@ -73,25 +95,49 @@ class _Test:
         known = {key: value for key, value in self._info.recipe.items() if key in ("kind", "audio", "length")}
         self._recipe = Recipe.model_validate({"destination": "-", "sources": ["-"], **known})
         torch.manual_seed(0)
-        self._model = TinyModel().to(device)
+        self._model = TinyModel()
         self._keys: set[str] = set()
         self._batches = self._loaded = self._real = self._padded = 0
         self._seconds = 0.0
         self._first_batch: float | None = None
-        if device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(device)
+        self._peak: int | None = None
 
-    def run(self, data: Dataset, new: Collection[str], full: bool, timeout: float) -> None:
+    def run(self, new: Collection[str], full: bool, timeout: float) -> None:
+        self._model.to(self._device)
+        if self._device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(self._device)
+        for split in self._info.splits:
+            self._run_split(Dataset(self._version, split), new, full, timeout)
+        if self._device.type == "cuda":
+            self._peak = torch.cuda.max_memory_allocated(self._device)
+
+    def _run_split(self, data: Dataset, new: Collection[str], full: bool, timeout: float) -> None:
+        sizes = decoded_bytes(self._version, split=data.split)[data.places["row"]]
+        large = sizes > BATCH_BYTES
         shards = self._choose_shards(data, new, None if full else _SHARDS)
         affordable = max(int(_BYTES / data.places["size"].mean()), 1)
         share = len(data) if full else max(min(_SAMPLES, affordable) // len(shards), 1)
-        stretches = [Stretch(name, data.lengths[held[:share]].tolist()) for name, held in shards.items()]
+        stretches = [
+            Stretch(name, data.lengths[held[:share]].tolist(), large[held[:share]].tolist())
+            for name, held in shards.items()
+        ]
         for _ in self._on_device(stock_batches(self._version, stretches, timeout)):
             pass
-        longest = max(int(data.lengths.max()), 1)
-        budget = max(longest, min(_BATCH, affordable) * int(np.median(data.lengths)))
         # From the shards' ends, so that the two passes see different samples.
-        self._load(data.select(np.sort(np.concatenate([held[-share:] for held in shards.values()]))), budget)
+        ends = np.sort(np.concatenate([held[-share:] for held in shards.values()]))
+        if not large.all():
+            most = min(_BATCH, affordable, BATCH_BYTES // max(int(np.median(sizes[~large])), 1))
+            self._run_batched(data.select(~large), data.select(ends[~large[ends]]), most)
+        if large.any():
+            # In this process, so that only one is in memory at a time.
+            chosen = ends[large[ends]] if full else [int(sizes.argmax())]
+            self._load(data.select(chosen), batch_size=1, num_workers=0)
+
+    def _run_batched(self, data: Dataset, chosen: Dataset, batch_size: int) -> None:
+        longest = max(int(data.lengths.max()), 1)
+        budget = max(longest, batch_size * int(np.median(data.lengths)))
+        if len(chosen):
+            self._load(chosen, max_tokens=budget, num_workers=2)
         costliest = np.argsort(-data.lengths, kind="stable")[: budget // longest]
         for samples, batch in self._on_device([data.__getitems__(costliest.tolist())]):
             self._train(samples, batch)
@@ -104,9 +150,9 @@ class _Test:
         edges = np.searchsorted(data.places["shard"], np.arange(len(names) + 1))
         return {names[shard]: np.arange(edges[shard], edges[shard + 1]) for shard in chosen}
 
-    def _load(self, data: Dataset, budget: int) -> None:
+    def _load(self, data: Dataset, **batching: Any) -> None:
         # Lists of arrays, since tensors would need more shared memory than many containers have.
-        loader = Loader(data, max_tokens=budget, rank=0, world_size=1, num_workers=2, collate=list)
+        loader = Loader(data, rank=0, world_size=1, collate=list, **batching)
         start, keys = time.perf_counter(), list[str]()
         for samples, batch in self._on_device(loader):
             self._first_batch = self._first_batch or round(time.perf_counter() - start, 3)
@@ -128,13 +174,13 @@ class _Test:
             "seconds_to_first_batch": self._first_batch,
             "padding": round(1 - self._real / self._padded, 4) if self._padded else None,
         }
-        if self._device.type == "cuda":
-            figures["peak_memory_bytes"] = torch.cuda.max_memory_allocated(self._device)
+        if self._peak is not None:
+            figures["peak_memory_bytes"] = self._peak
         return figures
 
     def _on_device(self, batches: Iterable[list[Sample]]) -> Iterator[tuple[list[Sample], Batch]]:
         """Checked, collated and copied as the Loader does it."""
-        for samples, batch in prefetch(map(self._collated, batches), self._device):
+        for samples, batch in prefetch(self._collated(batches), self._device):
             check_batch(batch, self._device)
             self._keys.update(batch["keys"])
             self._batches += 1
@@ -142,13 +188,18 @@ class _Test:
                 signal.setitimer(signal.ITIMER_REAL, self._patience)
             yield samples, batch
 
-    def _collated(self, samples: list[Sample]) -> tuple[list[Sample], Batch]:
-        for sample in samples:
-            check_sample(sample, self._info, self._recipe)
-        return samples, collate(samples)
+    def _collated(self, batches: Iterable[list[Sample]]) -> Iterator[tuple[list[Sample], Batch]]:
+        for samples in batches:
+            for sample in samples:
+                check_sample(sample, self._info, self._recipe)
+            for part in within_budget(samples):
+                if padded_bytes(part) > BATCH_BYTES:
+                    part = [excerpt(part[0]) | {"is_excerpt": True}]
+                yield part, collate(part)
 
     def _train(self, samples: list[Sample], batch: Batch) -> None:
-        loss = self._model(batch, self._pack(samples) if self._recipe.length.model == "voxcpm" else None)
+        packs = self._recipe.length.model == "voxcpm" and "is_excerpt" not in samples[0]
+        loss = self._model(batch, self._pack(samples) if packs else None)
         self._model.zero_grad()
         loss.backward()
         gradients = [weight.grad for weight in self._model.parameters() if weight.grad is not None]

@@ -1,8 +1,8 @@
 """The smoke test's first pass: stock webdataset and a torch DataLoader, as a trainer would read the shards."""
 
 import io
+import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,9 @@ from shardwright.errors import DamagedError
 from shardwright.loading.decode import Sample, decode
 from shardwright.loading.workers import started
 from shardwright.processes import exit_with_parent
+from shardwright.validation.sizes import BATCH_BYTES, padded_bytes
 
 _BATCH = 8
-_BATCH_VALUES = 1 << 24
 
 
 class Stretch(NamedTuple):
@@ -26,6 +26,8 @@ class Stretch(NamedTuple):
 
     shard: str
     lengths: Sequence[int]
+    large: Sequence[bool]
+    """Those are not decoded here, since a worker would have to copy them twice more to hand them over."""
 
 
 def stock_batches(version: Version, stretches: Sequence[Stretch], timeout: float) -> Iterator[list[Sample]]:
@@ -51,14 +53,14 @@ class _Shards(torch.utils.data.IterableDataset[list[Sample]]):
         self._version, self._stretches = version, stretches
 
     def __iter__(self) -> Iterator[list[Sample]]:
-        worker, batch, values = torch.utils.data.get_worker_info(), [], 0
+        worker, batch, size = torch.utils.data.get_worker_info(), [], 0
         for stretch in self._stretches[worker.id :: worker.num_workers] if worker else self._stretches:
             for sample in self._read(stretch):
                 batch.append(sample)
-                values += sample[self._version.info.kind].size
-                if len(batch) == _BATCH or values > _BATCH_VALUES:
+                size += padded_bytes([sample])
+                if len(batch) == _BATCH or size > BATCH_BYTES // 2:
                     yield batch
-                    batch, values = [], 0
+                    batch, size = [], 0
         if batch:
             yield batch
 
@@ -73,17 +75,18 @@ class _Shards(torch.utils.data.IterableDataset[list[Sample]]):
             [f"shardwright:{stretch.shard}"], shardshuffle=False, nodesplitter=None, workersplitter=None
         )
         lengths = []
-        for raw in islice(shard, len(stretch.lengths)):
-            sample = _decoded(raw, info, f"The sample {raw['__key__']} of {stretch.shard}")
-            lengths.append(sample["length"])
-            yield sample
+        for is_large, raw in zip(stretch.large, shard, strict=False):
+            which = f"The sample {raw['__key__']} of {stretch.shard}"
+            if {name for name in raw if not name.startswith("__")} != set(info.members.values()):
+                raise DamagedError(f"{which} has other members in webdataset than info.json names.")
+            lengths.append(json.loads(raw[info.members["json"]])["length"])
+            if not is_large:
+                yield _decoded(raw, info, which)
         if lengths != list(stretch.lengths):
             raise DamagedError(f"The samples that webdataset reads from {stretch.shard} are not those in the ledger.")
 
 
 def _decoded(raw: Sample, info: Info, which: str) -> Sample:
-    if {name for name in raw if not name.startswith("__")} != set(info.members.values()):
-        raise DamagedError(f"{which} has other members in webdataset than info.json names.")
     try:
         sample = decode(raw["__key__"], raw, info.members)
         if info.kind == "audio":

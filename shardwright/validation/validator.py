@@ -12,8 +12,9 @@ from typing import Any
 from pebble import ProcessExpired
 
 from shardwright.dataset.store import Version
-from shardwright.processes import Pool
+from shardwright.processes import Pool, how_it_ended
 from shardwright.validation.integrity import check_manifests, check_shards
+from shardwright.validation.sizes import OUT_OF_MEMORY, memory_remedy
 
 Report = dict[str, Any]
 _SMOKE = "shardwright.validation.smoke"
@@ -57,12 +58,13 @@ class Validator:
         try:
             smoke = running.result() if running else smoke
         except (TimeoutError, ProcessExpired, BrokenExecutor) as error:
-            cause = getattr(error, "exitcode", error)
-            problem = f"The smoke test's process died ({cause}). Check the memory limit."
-            if isinstance(error, TimeoutError) or cause == -signal.SIGALRM:
+            smoke = {"problems": [f"The smoke test's process died ({how_it_ended(error)})."], OUT_OF_MEMORY: True}
+            if isinstance(error, TimeoutError) or getattr(error, "exitcode", None) == -signal.SIGALRM:
                 problem = f"The smoke test did not end within {timeout:g} s. If need be, raise validation.timeout."
-            smoke = {"problems": [problem]}
+                smoke = {"problems": [problem]}
         result = {"device": None, "samples": 0, **(smoke or {})}
+        if result.pop(OUT_OF_MEMORY, False) and not problems:
+            result["problems"].append(memory_remedy(version))
         problems = problems or result["problems"]  # a damaged shard fails the smoke test too, less clearly
         return result | {
             "passed": not problems,
@@ -82,7 +84,7 @@ def validate_version(version: Version, device: str = "auto", full: bool = False,
     """`shardwright validate`: every shard is read. Of an unpublished version, the build has read back the new ones."""
     info, store = version.info, version.store
     names = {shard.name for shard in info.shards}
-    if not published and (entry := store.log.newest()).version:
+    if not published and (entry := store.state_or_empty()).version:
         names -= {shard.name for shard in store.version(entry=entry).info.shards}
     with tempfile.TemporaryDirectory(prefix="shardwright-") as scratch, closing(Validator(Path(scratch))) as validator:
         if device == "cuda":
@@ -91,6 +93,8 @@ def validate_version(version: Version, device: str = "auto", full: bool = False,
         report = validator.validate(
             version, read=names if published else (), new=names, device=device, timeout=timeout, full=full
         )
+    if not report["passed"]:
+        store.check_not_expired(version.folder)
     return {"version": info.version, "kept": info.kept, "shards": len(info.shards), **report}
 
 

@@ -3,7 +3,9 @@
 import pytest
 
 import shardwright
-from shardwright.errors import ShardwrightError
+from shardwright.errors import BlockedError, ShardwrightError
+from shardwright.refresh import crashes
+from shardwright.samples.code import Code
 from tests.corpora import reasons, rejected, shard_bytes, speech, stored, write
 
 
@@ -40,7 +42,15 @@ def test_a_reason_that_is_also_one_of_ours_is_still_the_functions(filtered):
 
 @pytest.mark.parametrize(
     ("body", "words"),
-    [("return 1 / 0", r"ZeroDivisionError.*rules\.py, line 4"), ("return True", "Return None"), ("(", "cannot import")],
+    [
+        ("return 1 / 0", r"ZeroDivisionError.*rules\.py, line 4"),
+        ("return True", "Return None"),
+        ("(", "cannot import"),
+        ("raise SystemExit", r"failed on wav/\d+\.wav with SystemExit"),
+        ("raise KeyboardInterrupt", "KeyboardInterrupt"),
+        ("pass\nraise SystemExit(0)", "cannot import.*SystemExit"),
+        ("bytes(1 << 60)", "MemoryError.*filter.max_duration"),
+    ],
 )
 def test_a_faulty_function_stops_the_run(filtered, tmp_path, body, words):
     with pytest.raises(ShardwrightError, match=words):
@@ -68,3 +78,29 @@ def test_a_row_that_crashes_or_hangs_a_worker_costs_only_itself(filtered, build,
     assert filtered(body, limits={"decode_time": 1})["fetched"] == 2
     build(tmp_path / "raw/manifest.jsonl", tmp_path / "calm")
     assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "calm")
+
+
+def test_a_package_that_exits_when_it_is_imported_is_an_error(tmp_path, monkeypatch):
+    write(tmp_path, {"quitter/__init__.py": "raise SystemExit", "quitter/rules.py": ""})
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ShardwrightError, match="SystemExit"):
+        Code.find("filter.function", "quitter.rules:judge")
+
+
+@pytest.mark.parametrize("shard", [4, 100])
+def test_a_function_that_ends_every_worker_stops_the_run_early(filtered, tmp_path, monkeypatch, shard):
+    monkeypatch.setattr(crashes, "_PATIENCE", 2)
+    with pytest.raises(ShardwrightError, match=r"no row got through.*exit code 0.*rules\.py:judge"):
+        filtered(f"print(file=open('{tmp_path}/deaths', 'a'), flush=True); os._exit(0)", shards={"max_samples": shard})
+    assert len((tmp_path / "deaths").read_text()) < 16  # of 66, at two for each row
+
+
+def test_files_that_crashed_before_never_stop_a_run(filtered, tmp_path, monkeypatch):
+    body = "sample['id'] in ('wav/3.wav', 'wav/20.wav') and os._exit(3) or None"
+    with pytest.raises(BlockedError, match="broken"):
+        filtered(body, gates={"max_broken": 0})
+    monkeypatch.setattr(crashes, "_PATIENCE", 1)
+    monkeypatch.setattr(crashes, "_PATIENCE_WITH_PROVEN_CODE", 1)
+    for published in (True, False):  # only those two are tried: first by the receipts, then by the ledger
+        summary = filtered(body, gates={"max_broken": 0.1})
+        assert (summary["published"], summary["kept"], summary["fetched"]) == (published, 31, 2)
