@@ -15,7 +15,7 @@ from shardwright.refresh.own_filter import BY_FUNCTION
 from shardwright.refresh.work import Done, Job, Work
 
 # How many files must end a worker, with none getting through, before the run stops.
-_PATIENCE = 8
+_PATIENCE = 11  # one more than the gate on broken rows always tolerates
 _PATIENCE_WITH_PROVEN_CODE = 64
 _DEATHS = ("crashed", "timeout")
 

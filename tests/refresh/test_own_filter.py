@@ -97,10 +97,10 @@ def test_a_function_that_ends_every_worker_stops_the_run_early(filtered, tmp_pat
 
 def test_files_that_crashed_before_never_stop_a_run(filtered, tmp_path, monkeypatch):
     body = "sample['id'] in ('wav/3.wav', 'wav/20.wav') and os._exit(3) or None"
-    with pytest.raises(BlockedError, match="broken"):
-        filtered(body, gates={"max_broken": 0})
+    with pytest.raises(BlockedError, match="validation"):
+        filtered(body, validation={"timeout": 0.001})
     monkeypatch.setattr(crashes, "_PATIENCE", 1)
     monkeypatch.setattr(crashes, "_PATIENCE_WITH_PROVEN_CODE", 1)
     for published in (True, False):  # only those two are tried: first by the receipts, then by the ledger
-        summary = filtered(body, gates={"max_broken": 0.1})
+        summary = filtered(body)
         assert (summary["published"], summary["kept"], summary["fetched"]) == (published, 31, 2)
