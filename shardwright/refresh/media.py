@@ -62,6 +62,7 @@ class MediaMaker:
     def close(self) -> None:
         if self._open and isinstance(self._open[1], Recording):
             self._open[1].close()
+        self._open = None
 
     def _clip(self, work: Work, data: bytes, reference: bytes | None) -> Media:
         limit = self._recipe.limits.seconds
@@ -74,11 +75,10 @@ class MediaMaker:
         if isinstance(recording := self._open[1], BadRowError):
             raise BadRowError(*recording.rejection)
         try:
-            clip = make_clip(data, recording, self._recipe, work.start, work.stop, work.channel)
+            clip = make_clip(data, recording, self._recipe, work.start, work.stop, work.channel, work.overshoot)
         except BadRowError as error:
             if error.rejection.reason == "truncated":  # a decoder that has failed may fail the next cut too
                 self.close()
-                self._open = None
             raise
         if reference is not None:
             try:

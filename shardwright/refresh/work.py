@@ -28,12 +28,13 @@ class Work(NamedTuple):
     text_url: str | None
     is_prompt: bool
     extra: str | None
+    overshoot: float | None = None
 
 
 # Selects those fields after the row, from `listed` as l and from `rows` as r.
 WORK_COLUMNS = """l.url, l.part, CASE WHEN l.part NOT NULL THEN l.stamp END AS content_hash, r.listed_bytes,
     l.ref_url, l.mask_url,
-    l.start, l.stop, l.channel, l.text, l.text_url, l.is_prompt, l.extra"""
+    l.start, l.stop, l.channel, l.text, l.text_url, l.is_prompt, l.extra, l.overshoot"""
 
 
 class Job(NamedTuple):

@@ -9,9 +9,10 @@ import soxr
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
 from shardwright.samples.media import Media
-from shardwright.samples.recordings import Frames, Recording, Samples, check_size
+from shardwright.samples.recordings import Frames, Recording, Samples, as_floats, check_size
 
 _OVERSHOOT = 0.1  # seconds by which a cut may pass the end: segment lists round, and lossy codecs pad
+_WINDOW = 0.025  # seconds in the window of the usual speech features, which give no frame for less
 _SILENCE = 1e-4
 _STRIDE = 13  # every so many samples are enough to compare levels
 _FULL_SCALE = 32767 / 32768
@@ -24,11 +25,12 @@ def make_clip(
     start: float | None = None,
     stop: float | None = None,
     channel: int | None = None,
+    overshoot: float | None = None,
 ) -> Media:
     rate, codec = recipe.audio.sample_rate, recipe.audio.codec
-    first, last = _span(recording, start, stop)
+    first, last = _span(recording, start, stop, overshoot or _OVERSHOOT)
     check_size(last - first, recording.rate, recording.channels, recipe.limits.seconds)
-    notes: set[str] = set()
+    notes = set(recording.notes)
     samples = _mono(recording.read(first, last), channel, notes)
     peak = _check_level(samples, notes)
     whole = (first, last) == (0, recording.frames)
@@ -36,11 +38,13 @@ def make_clip(
         if recording.rate != rate:
             notes |= {"resampled", "upsampled"} if recording.rate < rate else {"resampled"}
             samples = soxr.resample(
-                np.clip(samples, -64, 64) if peak > 64 else _floats(samples), recording.rate, rate, "HQ"
+                np.clip(samples, -64, 64) if peak > 64 else as_floats(samples), recording.rate, rate, "HQ"
             )
         if not len(samples):
             raise BadRowError("empty", f"the clip is shorter than one sample at {rate} Hz")
         data = encode(samples, rate, codec)
+    if len(samples) < _WINDOW * rate:
+        notes.add("tiny")
     measures = {
         "num_samples": len(samples),
         "source_sample_rate": recording.rate,
@@ -52,16 +56,12 @@ def make_clip(
 def encode(samples: Frames, rate: int, codec: str) -> bytes:
     if samples.dtype != np.int16:
         # Scaled here: libsndfile reads by 32768 but writes by 32767, which would change every loud sample.
-        scaled = np.clip(_floats(samples), -1, _FULL_SCALE)
+        scaled = np.clip(as_floats(samples), -1, _FULL_SCALE)
         scaled *= np.float32(32768)
         samples = np.rint(scaled, out=scaled).astype(np.int16)
     file = io.BytesIO()
     soundfile.write(file, samples, rate, format=codec, subtype="PCM_16")
     return file.getvalue()
-
-
-def _floats(samples: Frames) -> Samples:
-    return samples * np.float32(1 / 32768) if samples.dtype == np.int16 else np.asarray(samples, np.float32)
 
 
 def _check_level(samples: Frames, notes: set[str]) -> float:
@@ -73,14 +73,14 @@ def _check_level(samples: Frames, notes: set[str]) -> float:
         raise BadRowError("unreadable", "some of its samples are not finite (NaN or infinity)")
     if peak < _SILENCE:
         notes.add("silent")
-    if peak > 1 or (peak >= _FULL_SCALE and np.count_nonzero(np.abs(_floats(samples)) >= _FULL_SCALE) > 2):
+    if peak > 1 or (peak >= _FULL_SCALE and np.count_nonzero(np.abs(as_floats(samples)) >= _FULL_SCALE) > 2):
         notes.add("clipped")
     return peak
 
 
-def _span(recording: Recording, start: float | None, stop: float | None) -> tuple[int, int]:
+def _span(recording: Recording, start: float | None, stop: float | None, overshoot: float) -> tuple[int, int]:
     seconds = recording.frames / recording.rate
-    if (start or 0) >= seconds or (stop or 0) > seconds + _OVERSHOOT:
+    if (start or 0) >= seconds or round((stop or 0) - seconds, 6) > overshoot:
         end = "the end" if stop is None else f"{stop:g} s"
         raise BadRowError(
             "bad_row", f"its cut, from {start or 0:g} s to {end}, runs past the recording's {seconds:.3f} s"

@@ -14,9 +14,7 @@ def plain_flac(data: bytes) -> NDArray[np.int16] | None:
     stream_info = int.from_bytes(data[18:26])  # 20 bits of rate, 3 of channels - 1, 5 of depth - 1, 36 of samples
     if not data.startswith(b"fLaC") or stream_info >> 36 & 0xFF != 15:
         return None
-    start, last = 4, False
-    while not last and start < len(data):  # past the metadata blocks
-        start, last = start + 4 + int.from_bytes(data[start + 1 : start + 4]), data[start] > 127
+    start = _first_frame(data)
     packet = memoryview(data)[start:]
     # A packet is decoded in one go, whatever the header claims. Each frame starts with 0xFF, which bounds the memory.
     if not 0 < np.count_nonzero(np.asarray(packet) == 0xFF) * int.from_bytes(data[10:12]) <= _MOST_SAMPLES:
@@ -29,3 +27,15 @@ def plain_flac(data: bytes) -> NDArray[np.int16] | None:
         if 0 < len(pcm) == stream_info % 2**36 and frames[-1].sample_rate == stream_info >> 44:
             return pcm
     return None
+
+
+def without_tags(data: bytes) -> bytes:
+    """With no metadata block but the first, which describes the stream."""
+    return b"fLaC\x80" + data[5:42] + data[_first_frame(data) :]
+
+
+def _first_frame(data: bytes) -> int:
+    start, last = 4, False
+    while not last and start < len(data):
+        start, last = start + 4 + int.from_bytes(data[start + 1 : start + 4]), data[start] > 127
+    return start

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+_DECODER_MEMORY = 64 << 20
+
 
 @dataclass
 class Media:
@@ -13,6 +17,14 @@ class Media:
     """What was done to it or noticed about it; the summary counts these."""
 
 
+def check_memory(needed: int = 0) -> None:
+    """Raises MemoryError unless a decoder could have had this many bytes, besides its own.
+
+    Most report a failed allocation as damage, and that verdict would last. So this is asked before a file is blamed.
+    """
+    np.empty(needed + _DECODER_MEMORY, np.uint8)  # never touched, so it costs nothing
+
+
 def describe_junk(data: bytes, kind: str) -> str:
     """Say what a file is, where that explains why no decoder takes it."""
     start = data[:200].lstrip().lower()
@@ -22,4 +34,6 @@ def describe_junk(data: bytes, kind: str) -> str:
         return f"it is a Git LFS pointer, not {kind}; run git lfs pull"
     if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
         return "it is a HEIC photo, which Pillow does not read; convert it to JPEG"
+    if data[8:12] == b"AVI " or data.startswith((b"FLV\1", b"\0\0\1\xba")):
+        return "it is an AVI, FLV or MPEG video, which is not read; convert it with ffmpeg"
     return f"it is not {kind} in any known format"

@@ -4,6 +4,7 @@ import io
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import closing
 from typing import IO, Any
 
 import av
@@ -13,9 +14,10 @@ import soxr
 from numpy.typing import NDArray
 
 from shardwright.errors import BadRowError
-from shardwright.samples import truncation
-from shardwright.samples.flac import plain_flac
-from shardwright.samples.media import describe_junk
+from shardwright.samples import ogg, truncation
+from shardwright.samples.flac import plain_flac, without_tags
+from shardwright.samples.joined import parts_of
+from shardwright.samples.media import check_memory, describe_junk
 
 Samples = NDArray[np.float32]
 Frames = NDArray[np.float32] | NDArray[np.int16]
@@ -24,6 +26,10 @@ Frames = NDArray[np.float32] | NDArray[np.int16]
 _DEMUXERS = "mp3,aac,mov,matroska,ogg,flac,wav,w64,aiff,au,caf,amr,amrnb,amrwb,asf,nistsphere,wv,ape,ac3"
 _VALUES_PER_SECOND = 8 * 48000  # so that channels and rate cannot multiply the limit on seconds
 _UNKNOWN_LENGTH = 1 << 40
+_LARGEST_ALLOCATION = 2 << 30  # FFmpeg refuses more
+_BLOCK = 1 << 16
+Block = tuple[Samples, int]
+"""Some frames, and their rate."""
 
 
 class Recording(ABC):
@@ -32,6 +38,7 @@ class Recording(ABC):
     channels: int
     stock_codec: str | None = None
     """`flac` or `wav`, if the file is integer PCM that any decoder reads as it is."""
+    notes: frozenset[str] = frozenset()
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Frames: ...
@@ -43,18 +50,42 @@ class Recording(ABC):
 def open_recording(data: bytes, max_seconds: float) -> Recording:
     if not data:
         raise BadRowError("empty", "the file has 0 bytes")
+    try:
+        parts = parts_of(data)
+        return _open_part(data, max_seconds) if len(parts) == 1 else _Joined(parts, max_seconds)
+    except BadRowError as error:
+        if error.rejection.reason != "too_large":
+            check_memory(2 * len(data))
+        raise
+
+
+def as_floats(samples: Frames) -> Samples:
+    return samples * np.float32(1 / 32768) if samples.dtype == np.int16 else np.asarray(samples, np.float32)
+
+
+def _open_part(data: bytes, max_seconds: float) -> Recording:
     truncation.check_container(data)
-    # soundfile silently stops early in an MP3 that has no length header.
-    if not data.startswith((b"ID3", b"\xff")):
-        try:
-            file = soundfile.SoundFile(_Stored(data))
-        except soundfile.SoundFileError:
-            pass
-        else:
-            if 0 < file.frames < _UNKNOWN_LENGTH and file.seekable() and not file.subtype.startswith("MPEG"):
-                return _SoundFile(file, data)
-            file.close()
-    return _Decoded(data, max_seconds)
+    recording = _open_with_soundfile(data)
+    if recording is None:
+        recording = _Decoded(without_tags(data) if data.startswith(b"fLaC") else data, max_seconds)
+    if data.startswith(b"OggS"):
+        recording.notes |= ogg.read_link(data).notes
+    return recording
+
+
+def _open_with_soundfile(data: bytes) -> Recording | None:
+    if data.startswith((b"ID3", b"\xff")):  # it silently stops early in an MP3 that has no length header
+        return None
+    try:
+        file = soundfile.SoundFile(_Stored(data))
+        if file.format == "FLAC":
+            file.seek(0)  # damaged tags stop libsndfile only here, and with it the stock readers
+    except soundfile.SoundFileError:
+        return None
+    if 0 < file.frames < _UNKNOWN_LENGTH and file.seekable() and not file.subtype.startswith("MPEG"):
+        return _SoundFile(file, data)
+    file.close()
+    return None
 
 
 def check_size(frames: int, rate: int, channels: int, max_seconds: float) -> None:
@@ -88,14 +119,16 @@ class _SoundFile(Recording):
                 return np.frombuffer(self._data, "<i2", size // 2, offset).reshape(-1, self.channels)[start:stop]
         try:
             if (start, stop) == (0, self.frames) and (pcm := plain_flac(self._data)) is not None:
-                self._file.seek(0)  # damaged tags stop libsndfile only here, and with it the stock readers
                 return pcm[:, None]
             if start != self._file.tell():
                 self._file.seek(start)
             dtype = "int16" if self._file.subtype == "PCM_16" else "float32"
             samples: Frames = self._file.read(stop - start, dtype=dtype, always_2d=True)
         except soundfile.SoundFileError:
+            check_memory()
             raise BadRowError("truncated", f"the {self._file.format} stream is cut or damaged before its end") from None
+        if start + len(samples) < stop:
+            check_memory()
         truncation.check_length(start + len(samples), stop, self.rate, slack=0.1 if self._file.format == "OGG" else 0)
         return samples
 
@@ -103,65 +136,33 @@ class _SoundFile(Recording):
         self._file.close()
 
 
-class _Decoded(Recording):
+class _Spooled(Recording):
     """Decoded once, in full; a long recording goes to a scratch file."""
 
-    def __init__(self, data: bytes, max_seconds: float) -> None:
+    def __init__(self, blocks: Iterator[Block], max_seconds: float, rate: int = 0, channels: int = 0) -> None:
+        """Without a rate and channels it takes the first block's."""
         self._spool: IO[bytes] = tempfile.SpooledTemporaryFile(32 << 20)  # noqa: SIM115
-        self.rate = self.frames = self.channels = 0
+        self.rate, self.channels, self.frames = rate, channels, 0
         try:
-            self._decode(data, max_seconds)
-        except BadRowError:
+            for samples in self._alike(blocks):
+                self.frames += len(samples)
+                check_size(self.frames, self.rate, self.channels, max_seconds)
+                self._spool.write(samples.tobytes())
+        except Exception:
             self.close()  # the error outlives this, and would hold the scratch file open
             raise
 
-    def _decode(self, data: bytes, max_seconds: float) -> None:
-        try:
-            container = av.open(
-                io.BytesIO(data), "r", metadata_errors="ignore", container_options={"format_whitelist": _DEMUXERS}
-            )
-        except (av.FFmpegError, ValueError):
-            if data[4:8] == b"ftyp":
-                raise BadRowError("truncated", "the MP4 file has no index; it is cut or was never finished") from None
-            raise BadRowError("unreadable", describe_junk(data, "audio")) from None
-        with container:
-            if not container.streams.audio:
-                raise BadRowError("unreadable", "the file has no audio stream")
-            stream = container.streams.audio[0]
-            if stream.codec_context is None:
-                raise BadRowError("unreadable", "its audio is in a codec that FFmpeg does not decode")
-            declared = truncation.declared_seconds(data, container, stream)
-            check_size(int(declared or 0), 1, 1, max_seconds)
-            try:
-                for samples in self._blocks(container, stream):
-                    self.frames += len(samples)
-                    check_size(self.frames, self.rate, self.channels, max_seconds)
-                    self._spool.write(samples.tobytes())
-            except (av.FFmpegError, ValueError):
-                raise BadRowError(
-                    "truncated" if self.frames else "unreadable", "the audio stream is cut or damaged"
-                ) from None
-            if not self.frames:
-                raise BadRowError("empty", "the file holds no samples")
-            if declared:
-                truncation.check_length(self.frames, round(declared * self.rate), self.rate, slack=0.2)
-
-    def _blocks(self, container: Any, stream: Any) -> Iterator[Samples]:
-        """At the first frame's rate and channels, since an MP3 may change both partway."""
+    def _alike(self, blocks: Iterator[Block]) -> Iterator[Samples]:
+        """An MP3 or a chain of Ogg streams may change its rate and its channels partway."""
         resampler, resampled_from = None, 0
-        for frame in _frames(container, stream):
-            samples = _floats(frame)
-            self.rate, self.channels = self.rate or frame.sample_rate, self.channels or samples.shape[1]
+        for samples, rate in blocks:
+            self.rate, self.channels = self.rate or rate, self.channels or samples.shape[1]
             if samples.shape[1] != self.channels:
                 samples = np.repeat(samples.mean(axis=1, keepdims=True), self.channels, axis=1)
-            if frame.sample_rate != resampled_from:
+            if rate != resampled_from:
                 yield from self._flush(resampler)
-                resampled_from = frame.sample_rate
-                resampler = (
-                    None
-                    if resampled_from == self.rate
-                    else soxr.ResampleStream(resampled_from, self.rate, self.channels)
-                )
+                resampled_from = rate
+                resampler = None if rate == self.rate else soxr.ResampleStream(rate, self.rate, self.channels)
             yield resampler.resample_chunk(np.ascontiguousarray(samples)) if resampler else samples
         yield from self._flush(resampler)
 
@@ -176,6 +177,90 @@ class _Decoded(Recording):
 
     def close(self) -> None:
         self._spool.close()
+
+
+class _Joined(_Spooled):
+    """At the highest rate and the most channels of any part, so that none loses by it."""
+
+    def __init__(self, parts: list[bytes], max_seconds: float) -> None:
+        self.notes = frozenset({"joined"})
+        shapes = [(part.rate, part.channels) for part in self._opened(parts, max_seconds)]
+        if not shapes:
+            raise BadRowError("empty", "the file holds no samples")
+        rates, channels = zip(*shapes, strict=True)
+        super().__init__(self._blocks(parts, max_seconds), max_seconds, max(rates), max(channels))
+
+    def _opened(self, parts: list[bytes], max_seconds: float) -> Iterator[Recording]:
+        for part in parts:
+            try:
+                recording = _open_part(part, max_seconds)
+            except BadRowError as error:
+                if error.rejection.reason == "empty":
+                    continue
+                raise
+            with closing(recording):
+                self.notes |= recording.notes
+                yield recording
+
+    def _blocks(self, parts: list[bytes], max_seconds: float) -> Iterator[Block]:
+        for part in self._opened(parts, max_seconds):
+            for start in range(0, part.frames, _BLOCK):
+                yield as_floats(part.read(start, min(start + _BLOCK, part.frames))), part.rate
+
+
+class _Decoded(_Spooled):
+    """By FFmpeg."""
+
+    def __init__(self, data: bytes, max_seconds: float) -> None:
+        super().__init__(self._blocks(data, max_seconds), max_seconds)
+
+    def _blocks(self, data: bytes, max_seconds: float) -> Iterator[Block]:
+        try:
+            container = av.open(
+                io.BytesIO(data), "r", metadata_errors="ignore", container_options={"format_whitelist": _DEMUXERS}
+            )
+        except (av.FFmpegError, ValueError) as error:
+            _check_allocation(error)
+            if data[4:8] == b"ftyp":
+                raise BadRowError("truncated", "the MP4 file has no index; it is cut or was never finished") from None
+            raise BadRowError("unreadable", describe_junk(data, "audio")) from None
+        with container:
+            if not container.streams.audio:
+                raise BadRowError("unreadable", "the file has no audio stream")
+            stream = container.streams.audio[0]
+            if stream.codec_context is None:
+                raise BadRowError("unreadable", "its audio is in a codec that FFmpeg does not decode")
+            self.notes = frozenset(_left_out(container))
+            declared = truncation.declared_seconds(data, container, stream)
+            check_size(int(declared or 0), 1, 1, max_seconds)
+            seconds = 0.0
+            try:
+                for frame in _frames(container, stream):
+                    seconds += frame.samples / frame.sample_rate
+                    yield _floats(frame), frame.sample_rate
+            except (av.FFmpegError, ValueError) as error:
+                _check_allocation(error)
+                raise BadRowError(
+                    "truncated" if seconds else "unreadable", "the audio stream is cut or damaged"
+                ) from None
+            if not seconds:
+                raise BadRowError("empty", "the file holds no samples")
+            if declared:
+                truncation.check_length(round(seconds * self.rate), round(declared * self.rate), self.rate, slack=0.2)
+
+
+def _check_allocation(error: Exception) -> None:
+    """FFmpeg also says that it is out of memory when a damaged header asks for an absurd amount."""
+    if isinstance(error, MemoryError):
+        check_memory(_LARGEST_ALLOCATION)
+
+
+def _left_out(container: Any) -> Iterator[str]:
+    is_cover = av.stream.Disposition.attached_pic
+    if any(not stream.disposition & is_cover for stream in container.streams.video):
+        yield "video"
+    if len(container.streams.audio) > 1:
+        yield "first_track"
 
 
 def _frames(container: Any, stream: Any) -> Iterator[Any]:

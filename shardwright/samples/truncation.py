@@ -17,8 +17,6 @@ def check_container(data: bytes) -> None:
         start, declared = found
         if declared < _STREAMED_FROM and start + declared > len(data) + _MISCOUNT:
             _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - start:,} follow")
-    elif data.startswith(b"OggS"):
-        _check_ogg(data)
     elif data.startswith(b"NIST_1A") and b"shorten" not in data[:1024]:
         fields = dict(re.findall(rb"(\w+) -[is]\d* (\d+)", data[:1024]))
         declared = math.prod(
@@ -77,16 +75,6 @@ def data_chunk(data: bytes) -> tuple[int, int] | None:
             return position + header.size, size
         position += header.size + size + (padded and size % 2)
     return None
-
-
-def _check_ogg(data: bytes) -> None:
-    position, ended = 0, False
-    while data.startswith(b"OggS", position) and position + 27 <= len(data):
-        segments = data[position + 26]
-        ended = bool(data[position + 5] & 4)
-        position += 27 + segments + sum(data[position + 27 : position + 27 + segments])
-    if position > len(data) or not ended:
-        _cut("the Ogg stream stops without its end mark")
 
 
 def _cut(evidence: str) -> None:

@@ -44,6 +44,8 @@ class Row:
     """The source's claim, which is only an estimate."""
     start: float | None = None
     stop: float | None = None
+    overshoot: float | None = None
+    """The seconds by which `stop` may pass the recording's end, where the layout has a rule of its own."""
     channel: int | None = None
     ref_url: str | None = None
     ref_duration: float | None = None

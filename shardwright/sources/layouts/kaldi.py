@@ -9,6 +9,7 @@ from shardwright.sources.row import Row, as_number
 
 _ENTRY = re.compile(r"(?:(.*?)wav\.scp|segments)(?:\.gz)?", re.I)
 _IN_ARCHIVE = re.compile(r"\.ark:\d+$")
+_OVERSHOOT = 0.5  # seconds, as Kaldi's extract-segments allows
 _COMMAND = (
     "its entry in wav.scp is a command, and a manifest is never run. Run it yourself, and list the file it writes"
 )
@@ -76,6 +77,7 @@ def _segment(origin: str, line: str, recordings: dict[str, tuple[int, str]], scp
         return Row(origin).reject("bad_row", "it is not an id, a recording, a start and an end in seconds")
     row = _row(origin, recordings.get(recording, (0, ""))[1], scp, base)
     row.cut(first, last)
+    row.overshoot = _OVERSHOOT
     row.channel = int(channel) if channel.isdecimal() and len(channel) < 4 else None
     return row
 

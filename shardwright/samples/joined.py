@@ -1,0 +1,31 @@
+"""Audio files that were joined end to end. Decoders stop after the first, with no word."""
+
+import re
+
+from shardwright.samples import ogg
+
+# The magic, and the header of the block that always follows it.
+_FLAC_START = re.compile(rb"fLaC[\0\x80]\0\0\x22")
+
+
+def parts_of(data: bytes) -> list[bytes]:
+    """Each would be a file of its own. Nearly every file has one."""
+    if data.startswith(b"OggS"):
+        return ogg.split(data)
+    starts = [0]
+    if data.startswith(b"fLaC"):
+        starts += [found.start() for found in _FLAC_START.finditer(data, 4)]
+    while following := _next_wav(data, starts[-1]):
+        starts.append(following)
+    return [data[start:stop] for start, stop in zip(starts, [*starts[1:], len(data)], strict=True)]
+
+
+def _next_wav(data: bytes, start: int) -> int | None:
+    if not _is_wav(data, start):
+        return None
+    end = start + 8 + int.from_bytes(data[start + 4 : start + 8], "little")
+    return next((position for position in (end, end + 1) if _is_wav(data, position)), None)  # odd sizes are padded
+
+
+def _is_wav(data: bytes, start: int) -> bool:
+    return data.startswith(b"RIFF", start) and data.startswith(b"WAVE", start + 8)
