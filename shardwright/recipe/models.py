@@ -106,7 +106,9 @@ class Source(Section):
     root: str | None = None
     """The folder that a manifest's relative paths start from, if not its own."""
     columns: dict[Role, str] = {}
-    """The manifest's names for columns that are not recognised, such as `{audio: wav, text: words}`."""
+    """Names for columns that are not recognised, such as `{audio: wav, text: words}`; in `ljspeech`, numbers."""
+    cut_to_duration: bool = False
+    """Cut a row that has a duration and no offset from 0, as NeMo does. Otherwise its file is taken whole."""
     keep: Names = ()
     """Other columns to store, in the `extra` of each sample's JSON."""
     split: Annotated[str, Field(min_length=1), AfterValidator(split_name)] | None = None
@@ -139,11 +141,15 @@ class Image(Section):
     """Of the JPEGs that are encoded anew."""
     background: Annotated[str, Field(pattern=r"^(white|black|gray|#[0-9a-fA-F]{6})$")] = "white"
     """What shows through transparent pixels: `white`, `black`, `gray` or `"#rrggbb"`."""
+    bits: Annotated[int, Field(ge=8, le=16)] | None = None
+    """How many bits the values of 16-bit grey images use, such as 12 where white is 4,095."""
+    binary_masks: bool = False
+    """Store black and white masks as 0 and 1. Otherwise their 255 stands for no class."""
 
 
 class Text(Section):
     tokenizer: str = Field("bytes", min_length=1)
-    """`bytes`, a Hugging Face name, folder or tokenizer.json, or a fairseq dictionary (.txt)."""
+    """`bytes`, a Hugging Face name (`NAME@REVISION` pins it), folder or tokenizer.json, or a fairseq dictionary."""
     split_chinese: bool = False
     """Replace each token of two or more Chinese characters by its characters, as VoxCPM does."""
     allow_missing: bool = False
@@ -285,7 +291,8 @@ class Gates(Section):
     max_broken: Fraction = 0.05
     """The share of a source's rows that may be broken. Up to 10 rows always pass."""
     max_shrink: Fraction = 0.05
-    """The share of its samples that a source or split may lose. Up to 10 pass, unless they are all."""
+    """The share of a source's or split's samples that may be lost, or lose their text, label, mask or reference clip. \
+Up to 10 pass, unless they are all."""
 
 
 class Validation(Section):
@@ -326,7 +333,7 @@ class Recipe(Section):
     shards: Shards = Shards()
     members: Members = Members()
     dedup: bool = False
-    """Keep only one of the samples that have equal media and equal text and label."""
+    """Keep only one of the samples that have equal media (mask and reference clip too), text and label."""
     limits: Limits = Limits()
     gates: Gates = Gates()
     validation: Validation = Validation()

@@ -3,17 +3,18 @@
 import io
 import warnings
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms
 
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
 from shardwright.recipe.models import Image as Settings
-from shardwright.samples.media import Media, describe_junk
+from shardwright.samples.media import Media
+from shardwright.samples.pictures import Size, check_memory_for, is_animated, load, scaled
 
-# Named, because Pillow would hand an EPS file to Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "ICO", "PCX", "QOI", "TGA")
 _CODECS = {"JPEG": "jpg", "MPO": "jpg", "PNG": "png"}
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -25,15 +26,17 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _JPEG_MAX_SIDE = 65500
+_DARK = 1 << 14  # what stays below this in 16 bits is probably 14-bit data, or less
 NO_CLASS = 255
 Box = tuple[float, float, float, float]
-Size = tuple[int, int]
 
 
 def make_image(data: bytes, mask: bytes | None, recipe: Recipe) -> Media:
     settings, notes = recipe.image, set[str]()
-    picture, stored_size, extent = _decode(data, recipe.limits.pixels, _least_side(settings))
-    form, animated = picture.format or "", _is_animated(picture)
+    picture, stored_size, extent, is_deep, is_stripped = load(data, recipe.limits.pixels, _least_side(settings))
+    form, animated = picture.format or "", is_animated(picture)
+    if is_stripped:  # and so it is encoded anew, since stock readers would refuse it too
+        notes.add("bad_metadata")
     orientation = _orientation(picture, notes)
     size = _target(stored_size, settings.size, settings.crop)
     if size[0] * size[1] > recipe.limits.pixels or (settings.codec == "jpg" and max(size) > _JPEG_MAX_SIDE):
@@ -47,12 +50,14 @@ def make_image(data: bytes, mask: bytes | None, recipe: Recipe) -> Media:
             "lossless_to_jpeg": settings.codec == "jpg" and _is_lossless(form, data),
         }
         notes |= {note for note, holds in noticed.items() if holds}
-        result = _reshape(_rgb(picture, settings.background), extent, size, settings.crop, Image.Resampling.LANCZOS)
+        result = _reshape(_rgb(picture, settings, notes), extent, size, settings.crop, Image.Resampling.LANCZOS)
         data = _encode(_turn(result, orientation), settings.codec, settings.quality)
+    if is_deep and 0 < np.max(picture.getextrema()[:3]) < _DARK >> 8:
+        notes.add("few_bits_colour")
     (width, height), source = (s[::-1] if orientation in (5, 6, 7, 8) else s for s in (size, stored_size))
     members = {"image": data}
     if mask is not None:
-        members["mask"] = _make_mask(mask, recipe, stored_size, size, orientation)
+        members["mask"] = _make_mask(mask, recipe, stored_size, size, orientation, notes)
     return Media(
         members, {"width": width, "height": height, "source_width": source[0], "source_height": source[1]}, notes
     )
@@ -68,50 +73,14 @@ def _least_side(settings: Settings) -> int | None:
     return settings.size and settings.size * (2 if settings.codec == "png" or settings.quality >= 95 else 1)
 
 
-def _decode(
-    data: bytes, max_pixels: int, shorter_side: int | None = None
-) -> tuple[Image.Image, Size, tuple[float, float]]:
-    """The loaded picture, its full size, and its extent as decoded: a JPEG can be decoded at a fraction."""
-    if not data:
-        raise BadRowError("empty", "the file has 0 bytes")
-    too_large = BadRowError("too_large", f"it has more pixels than limits.pixels allows ({max_pixels:,})")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            picture = Image.open(io.BytesIO(data), formats=_FORMATS)
-            size = picture.size
-            if size[0] * size[1] > max_pixels:
-                raise too_large
-            if picture.format == "PNG":  # only this checks the chunks' CRCs
-                Image.open(io.BytesIO(data), formats=("PNG",)).verify()
-            _is_animated(picture)  # a GIF reads on to tell, and keeps the answer
-            drafted = picture.draft(None, _target(size, shorter_side, "none")) if shorter_side else None
-            picture.load()
-    except (BadRowError, MemoryError):
-        raise
-    except Image.DecompressionBombError:
-        raise too_large from None
-    except UnidentifiedImageError:
-        if data.startswith((b"\xff\xd8\xff", b"\x89PNG")) or data[4:12] == b"ftypavif":
-            raise BadRowError("truncated", "the file is cut or damaged within its header") from None
-        raise BadRowError("unreadable", describe_junk(data, "an image")) from None
-    except Exception as error:  # Pillow's plugins raise all kinds
-        is_cut = data[:4] == b"RIFF" and int.from_bytes(data[4:8], "little") > len(data)
-        if is_cut or "truncated" in str(error).lower():
-            raise BadRowError("truncated", "the file is cut: it ends before the picture does") from None
-        raise BadRowError("unreadable", f"the picture is cut or damaged ({error})") from None
-    return (picture, size, drafted[1][2:]) if drafted else (picture, picture.size, picture.size)
-
-
-def _is_animated(picture: Image.Image) -> bool:
-    return picture.format != "MPO" and getattr(picture, "is_animated", False)  # a phone's photo with its depth map
-
-
 def _orientation(picture: Image.Image, notes: set[str]) -> int | None:
     try:
         with warnings.catch_warnings(action="error"):
             if isinstance(raw := picture.info.get("exif"), bytes):
                 Image.Exif().load(raw)  # anew, since opening a JPEG has read it and kept quiet
             orientation = picture.getexif().get(ExifTags.Base.Orientation)
+    except MemoryError:
+        raise
     except Exception:  # bad metadata on a good picture
         notes.add("bad_exif")
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
@@ -124,33 +93,44 @@ def _is_lossless(form: str, data: bytes) -> bool:
     return b"VP8L" in data[:64] if form == "WEBP" else form not in ("JPEG", "MPO", "AVIF", "JPEG2000")
 
 
-def _rgb(picture: Image.Image, background: str) -> Image.Image:
+def _rgb(picture: Image.Image, settings: Settings, notes: set[str]) -> Image.Image:
     if picture.mode.startswith(("I", "F")):  # convert() would clip these instead of scaling
         values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
-        top = float(values.max())
-        is_tiff = picture.format == "TIFF"  # other formats stretch their values to 16 bits
-        ranges = (
-            (1, 255, 65535) if picture.mode == "F" else (255, 65535) if picture.mode == "I" and is_tiff else (65535,)
-        )
-        white = next((limit for limit in ranges if top <= limit), top)
+        white = _white(picture, float(values.max()), settings.bits, notes)
         grey = Image.fromarray(np.rint(np.clip(values, 0, None) * (255 / white)).astype(np.uint8))
         if isinstance(hidden := picture.info.get("transparency"), int):
             grey.putalpha(Image.fromarray(np.where(values == hidden, 0, 255).astype(np.uint8)))
         picture = grey
     elif picture.mode == "CMYK" and (profile := picture.info.get("icc_profile")):
-        with suppress(ImageCms.PyCMSError, OSError):  # without a usable profile, the plain formula serves
+        try:
             srgb = ImageCms.createProfile("sRGB")
             picture = ImageCms.profileToProfile(picture, io.BytesIO(profile), srgb, outputMode="RGB") or picture
+        except (ImageCms.PyCMSError, OSError, TypeError):  # without a usable profile, the plain formula serves
+            check_memory_for(picture.size)
     if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, background), picture.convert("RGBA"))
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, settings.background), picture.convert("RGBA"))
     return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def _white(picture: Image.Image, top: float, bits: int | None, notes: set[str]) -> float:
+    """The value that stands for white in a grey picture of more than 8 bits, whose highest value is `top`."""
+    if getattr(picture, "tag_v2", {}).get(ExifTags.Base.BitsPerSample) == (12,):
+        return 4095
+    if picture.mode == "F" and top <= 1:
+        return 1
+    if bits and top < 2**bits:
+        return float(2**bits - 1)
+    is_tiff = picture.format == "TIFF"  # other formats stretch their values to 16 bits
+    if top <= 255 and (picture.mode == "F" or (picture.mode == "I" and is_tiff)):
+        return 255
+    if 0 < top < _DARK:
+        notes.add("few_bits")
+    return max(top, 65535)
 
 
 def _target(size: Size, shorter_side: int | None, crop: str) -> Size:
     side = shorter_side or min(size)
-    if crop == "center":
-        return side, side
-    return round(size[0] * side / min(size)), round(size[1] * side / min(size))
+    return (side, side) if crop == "center" else scaled(size, side)
 
 
 def _reshape(
@@ -174,14 +154,20 @@ def _turn(picture: Image.Image, orientation: int | None) -> Image.Image:
 def _encode(picture: Image.Image, codec: str, quality: int = 90) -> bytes:
     picture.info = {}  # a large colour profile makes a PNG that Pillow refuses to open
     file = io.BytesIO()
-    picture.save(file, "JPEG" if codec == "jpg" else "PNG", quality=quality)
+    try:
+        picture.save(file, "JPEG" if codec == "jpg" else "PNG", quality=quality)
+    except OSError:
+        check_memory_for(picture.size)
+        raise
     return file.getvalue()
 
 
-def _make_mask(data: bytes, recipe: Recipe, stored: Size, size: Size, orientation: int | None) -> bytes:
+def _make_mask(
+    data: bytes, recipe: Recipe, stored: Size, size: Size, orientation: int | None, notes: set[str]
+) -> bytes:
     """The sizes are the photo's, before it is turned."""
     try:
-        mask = _decode(data, recipe.limits.pixels)[0]
+        mask = load(data, recipe.limits.pixels).picture
     except BadRowError as error:
         raise BadRowError(error.rejection.reason, f"its mask: {error.rejection.detail}") from None
     values = np.asarray(mask)  # of a palette image, the indices
@@ -190,6 +176,10 @@ def _make_mask(data: bytes, recipe: Recipe, stored: Size, size: Size, orientatio
     values = values[..., 0] if values.ndim == 3 else values
     if values.min() < 0 or values.max() > 65535 or (values.dtype.kind == "f" and (values != np.rint(values)).any()):
         raise BadRowError("unreadable", "its mask holds other values than class indices from 0 to 65,535")
+    if recipe.image.binary_masks and values.max() > 127:  # others hold indices already
+        values = values > values.max() / 2
+    elif _is_black_and_white(values):
+        notes.add("binary_mask")
     indices = Image.fromarray(values.astype(np.uint16 if values.max() > 255 else np.uint8))
     # A mask lies on the photo's stored pixels, unless its own tag or its shape says that it is upright. Then it is
     # turned back, so that it is cropped by the very same pixels.
@@ -202,3 +192,13 @@ def _make_mask(data: bytes, recipe: Recipe, stored: Size, size: Size, orientatio
     return _encode(
         _turn(_reshape(indices, stored, size, recipe.image.crop, Image.Resampling.NEAREST), orientation), "png"
     )
+
+
+def _is_black_and_white(values: NDArray[Any]) -> bool:
+    """Also with soft edges, or saved as JPEG. A mask of classes with a border of 255 has no value just below that."""
+    white = int(values.max())
+    if white not in (255, 65535) or values.min() > 0:
+        return False
+    between = values[(values > 0) & (values < white)] / white
+    is_grey = (between > 1 / 8) & (between < 7 / 8)
+    return not len(between) or bool(between.max() >= 7 / 8 and is_grey.sum() < values.size / 4)
