@@ -105,8 +105,12 @@ class _Shape:
                 setattr(row, role, as_name(value))
         if self.duration is not None:
             row.duration = as_number(cells[self.duration])
+            if place.source.cut_to_duration and (row.duration or 0) > 0:
+                row.cut(0.0, row.duration)  # an offset replaces this cut
         if not self.is_plain:
             given = {role: cells[name] for role, name in self.roles.items() if not _is_blank(cells[name])}
+            if self.media == "audio_filepath" and row.duration == 0:
+                del given["duration"]  # NeMo reads to the end
             try:
                 _fill(row, given, place, base)
             except BadRowError as error:

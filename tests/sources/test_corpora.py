@@ -42,11 +42,6 @@ def test_ljspeech_has_two_texts(tmp_path):
     assert read(tmp_path, columns={"text": "normalized_text"}).good("text") == ['"In fourteen', "only this"]
 
 
-def test_speakers_in_the_place_of_ljspeechs_text_earn_a_warning(tmp_path):
-    write(tmp_path, {"list.txt": "a.wav|7|one\nb.wav|7|two\n", "a.wav": "x"})
-    assert "columns.text=normalized_text" in read(tmp_path / "list.txt").warnings
-
-
 def test_common_voice_gives_each_clip_once(tmp_path):
     lists = {"train": "a", "dev": "", "test": "b", "validated": "ab", "invalidated": "c"}
     for name, clips in lists.items():

@@ -70,6 +70,8 @@ def _rows(place: Place) -> Iterator[Row]:
 
     ignored: Counter[str] = Counter()
     by_class: Counter[bool] = Counter()
+    labels: set[str] = set()
+    parents: set[str] = set()
     for path, files in place.walk():
         folders = list(filter(None, place.name_of(urls.join(place.url, path)).split("/")))
         (split, label), used, media = split_and_class(folders, folders_in), 0, 0
@@ -78,6 +80,9 @@ def _rows(place: Place) -> Iterator[Row]:
             media, used = media + 1, used + (row.text_url is not None)
             yield row
         by_class[label is not None] += media
+        if media and label:
+            labels.add(label)
+            parents.add("/".join(folders[: folders.index(label)]))
         if media and label and any(name.lower() not in _NO_CLASS for name in folders[folders.index(label) + 1 :]):
             place.warn(
                 "The class folders hold further folders, whose names were ignored. If those are the classes or the "
@@ -92,6 +97,30 @@ def _rows(place: Place) -> Iterator[Row]:
         )
     if by_class[True] and by_class[False]:
         place.warn(f"Outside any class folder, and so with the label -1: {count(by_class[False], 'file')}.")
+    if place.only is None and not (place.recipe.classes or place.findings.classes):
+        _check_empty_classes(place, labels, {parent: folders_in(parent) for parent in sorted(parents)})
+
+
+def _check_empty_classes(place: Place, labels: set[str], folders: dict[str, list[str]]) -> None:
+    """`folders` has what stands in each parent of a class folder. A class without files takes no id."""
+    if labels and all(label.isdecimal() for label in labels):  # these are their own ids
+        return
+    own = place.name_of(place.url)
+    # A pattern makes each folder that it matches a place, which knows nothing of the files in the others.
+    seen = [(parent, name) for parent, names in folders.items() if len(parent) >= len(own) for name in names]
+    if own and not labels and not place.neighbours:
+        seen.append(("", own))
+    empty = [
+        f"{parent}/{name}".lstrip("/")
+        for parent, name in seen
+        if name not in labels and name.lower() not in _NO_CLASS and not is_split(name)
+    ]
+    if empty:
+        place.warn(
+            f"Empty, and so without a class id: {count(len(empty), 'class folder')}, such as {empty[0]}. The ids of "
+            "the classes after it then differ from those of a dataset that has it. To fix the ids, list all the "
+            "classes in the first build, with --set 'classes=[NAME, ...]' or --set classes=FILE"
+        )
 
 
 def _others(place: Place, path: str, files: list[File]) -> Iterator[str]:

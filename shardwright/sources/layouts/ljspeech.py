@@ -1,16 +1,32 @@
-"""LJSpeech: lines of id|text|normalised text, without a header, beside wavs/."""
+"""LJSpeech: lines of id|text|normalised text, without a header, beside wavs/. Other lists with bars, by number."""
 
 from collections.abc import Iterator
+from statistics import mode
+from typing import NamedTuple
 
 from shardwright import urls
+from shardwright.errors import UsageError
 from shardwright.recipe.models import column_name
 from shardwright.sources.layouts import table
 from shardwright.sources.place import Layout, Place
-from shardwright.sources.row import Row, kind_of
+from shardwright.sources.row import Row, as_name, kind_of
 from shardwright.sources.tables import check_bare
 
 _COLUMNS = ("id", "text", "normalized_text")
 _FOLDERS = ("wavs", "", "wav")
+_NAMING = ("id", "speaker", "label", "split")
+_FULL_STOPS = tuple(".!?\u3002\uff01\uff1f")
+
+
+class _Cells(NamedTuple):
+    """Which cell of a line is what, counting from 0."""
+
+    names: tuple[str, ...]
+    file: int
+    text: int
+    other_text: int | None
+    """It stands in where the text is empty."""
+    naming: dict[str, int]
 
 
 def _recognises(place: Place) -> bool:
@@ -20,46 +36,121 @@ def _recognises(place: Place) -> bool:
     if len(fitting) < len(place.head) / 2 or not fitting:
         return False
     # Other lists have bars too, such as LibriSpeech's BOOKS.TXT.
-    return ".csv" in place.name.lower() or place.holder(map(_file, fitting[:16]), _FOLDERS) is not None
+    return ".csv" in place.name.lower() or _holds(place, [line.partition("|")[0] for line in fitting])
 
 
-def _file(line: str) -> str:
-    name = line.partition("|")[0].strip()
+def _file(cell: str) -> str:
+    name = cell.strip()
     return name if kind_of(name) or not name else f"{name}.wav"
 
 
-def _rows(place: Place) -> Iterator[Row]:
-    text_column = column_name(place.source.columns.get("text", "text"))
-    if text_column not in _COLUMNS:
-        raise place.error(f"LJSpeech has text and normalized_text. Correct {place.setting('columns.text')}")
-    base = place.find_base((_file(line) for line in place.head if "|" in line), _FOLDERS)
-    middles = [cells[1] for cells in (line.split("|") for line in place.head) if len(cells) == 3]
-    if text_column == "text" and 0 < len(set(middles)) <= len(middles) / 2 and " " not in "".join(middles):
-        place.warn(
-            f"The second cells of {place.title} look like speakers. If the third is the text, add "
-            f"{place.setting('columns.text')}=normalized_text"
+def _holds(place: Place, cells: list[str]) -> bool:
+    return place.holder(map(_file, cells[:16]), _FOLDERS) is not None
+
+
+def _file_cell(place: Place, lines: list[list[str]]) -> int:
+    """The first, unless its files are not there and those of a cell with a clip's ending are."""
+    later = {index for cells in lines for index, cell in enumerate(cells) if kind_of(cell.strip()) == "audio"} - {0}
+    if not later or _holds(place, _column(lines, 0)):
+        return 0
+    return next((index for index in sorted(later) if _holds(place, _column(lines, index))), 0)
+
+
+def _column(lines: list[list[str]], index: int) -> list[str]:
+    return [cells[index].strip() for cells in lines if index < len(cells)]
+
+
+def _width(cells: list[str]) -> int:
+    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _names_it(cell: str, text: str) -> bool:
+    """Whether the cell looks like a speaker, a number or a path beside the text, and not like the text respelt."""
+    is_name = len(cell.split()) == 1 or (len(cell.split()) <= 3 and cell.istitle())
+    if not is_name or cell.endswith(_FULL_STOPS) or cell.casefold() == text.casefold().rstrip(".!?,"):
+        return False
+    if text.isascii():  # which may spell out a text in another script
+        return len(text.split()) > len(cell.split()) and any(letter.isascii() for letter in cell)
+    return cell.isascii() or len(text) > 2 * len(cell)
+
+
+def _is_no_text(lines: list[list[str]], index: int, other: int) -> bool:
+    pairs = [(cells[index].strip(), cells[other].strip()) for cells in lines if len(cells) > max(index, other)]
+    pairs = [pair for pair in pairs if all(pair)]
+    values = len({cell for cell, _ in pairs})
+    recurs_with_other_texts = values <= 0.75 * len(set(pairs))
+    return bool(pairs) and (recurs_with_other_texts or sum(_names_it(*pair) for pair in pairs) > len(pairs) / 2)
+
+
+def _unclear(place: Place, lines: list[list[str]], others: list[int]) -> UsageError:
+    def wordiness(index: int) -> tuple[int, int]:
+        cells = [cell for cell in _column(lines, index) if not kind_of(cell)]
+        return sum(len(cell.split()) for cell in set(cells)), sum(len(cell.encode()) for cell in cells)
+
+    likely = max(others, key=wordiness)
+    speaker = next(index for index in others if index != likely)
+    return place.error(
+        f"it has no header, and its lines do not look like id|text|normalised text. Name the text's cell by its "
+        f"number, probably with {place.setting('columns.text')}={likely + 1}. If cell {speaker + 1} is the speaker, "
+        f"add {place.setting('columns.speaker')}={speaker + 1}"
+    )
+
+
+def _choose_cells(place: Place) -> _Cells:
+    lines = [line.split("|") for line in place.head if "|" in line]
+    width = max(mode(map(_width, lines)) if lines else 0, len(_COLUMNS))
+    named = {role: column_name(name) for role, name in place.source.columns.items()}
+    numbered = {role: int(name) - 1 for role, name in named.items() if name.isdecimal()}
+    for role, index in numbered.items():
+        if not 0 <= index < width:
+            raise place.error(f"its cells are numbered from 1 to {width}. Correct {place.setting(f'columns.{role}')}")
+    file = numbered["audio"] if "audio" in numbered else _file_cell(place, lines)
+    naming = {role: numbered[role] for role in _NAMING if role in numbered}
+    others = [index for index in range(max(width, file + 1)) if index != file and index not in naming.values()]
+    numbers = tuple(str(index + 1) for index in range(max(width, file + 1)))
+    if "text" in numbered or len(others) == 1:
+        return _Cells(numbers, file, numbered["text"] if "text" in numbered else others[0], None, naming)
+    if not others or named.get("text", "text") not in _COLUMNS:
+        raise place.error(
+            f"give the text's cell as a number, or as normalized_text, in {place.setting('columns.text')}"
         )
+    first, second = others[:2]
+    if "text" not in named and (len(others) > 2 or _is_no_text(lines, first, second)):
+        raise _unclear(place, lines, others)
+    text, other = (second, first) if named.get("text") == "normalized_text" else (first, second)
+    names = _COLUMNS if (file, len(numbers)) == (0, len(_COLUMNS)) else numbers
+    return _Cells(names, file, text, None if _is_no_text(lines, other, text) else other, naming)
+
+
+def _rows(place: Place) -> Iterator[Row]:
+    names, file, text, other_text, naming = _choose_cells(place)
+    files = _column([line.split("|") for line in place.head if "|" in line], file)
+    base = place.find_base(map(_file, files), _FOLDERS)
     folder, started, widest = place.name_of(urls.join(base, "x"))[:-1], False, 0
     for number, line in place.lines():
         if line is None:
             yield place.long_line(number)
             continue
-        cells = line.split("|")
+        given = line.split("|")
         if not started:  # a title or a header may stand above
-            started = len(cells) > 1 and column_name(cells[0]) not in ("id", "name", "")
+            started = len(given) > 1 and column_name(given[0]) not in ("id", "name", "")
         if started and line.strip("| \t"):
-            row = place.row(place.origin(number), _file(line), base)
+            cells = given + [""] * (len(names) - len(given))
+            row = place.row(place.origin(number), _file(cells[file]), base)
             row.path = row.path if row.url == row.path else folder + row.path
-            row.id, row.kind, row.columns = cells[0].strip(), "audio", dict(zip(_COLUMNS, cells, strict=False))
-            row.text = row.columns.get(text_column) or "".join(cells[1:3])  # either may be left empty
-            widest = max(widest, len(cells))
-            if len(cells) > 3 and "".join(cells[3:]).strip():
-                row.reject("bad_row", "it has more than three cells; look for a stray bar")
-            elif len(cells) == 1:
+            row.id, row.kind, row.columns = cells[file].strip(), "audio", dict(zip(names, given, strict=False))
+            row.text = cells[text] or ("" if other_text is None else cells[other_text])
+            for role, index in naming.items():
+                setattr(row, role, as_name(cells[index]))
+            widest = max(widest, len(given))
+            if "".join(given[len(names) :]).strip():
+                row.reject("bad_row", f"it has more than {len(names)} cells; look for a stray bar")
+            elif len(given) == 1:
                 row.reject("bad_row", "it has no bar between an id and a text; look for a stray line break")
             check_bare(row.text, place)
             yield row
-    place.findings.left_out |= set(_COLUMNS[1:widest]) - {text_column, *place.source.keep}
+    used = {names[index] for index in (file, text, *naming.values())}
+    place.findings.left_out |= set(names[:widest]) - {*used, *place.source.keep}
 
 
 LAYOUT = Layout("ljspeech", _recognises, _rows)
