@@ -23,6 +23,14 @@ class DeniedError(StorageError):
     """Storage refused the credentials."""
 
 
+class ForbiddenError(DeniedError):
+    """The credentials are good but lack a permission. Some stores say this of a file that is merely missing."""
+
+
+class ChangedError(StorageError):
+    """A file was replaced while it was being read."""
+
+
 class DamagedError(ShardwrightError):
     """A stored file is missing or is not what was written."""
 

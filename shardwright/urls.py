@@ -38,10 +38,17 @@ def absolute(location: str | os.PathLike[str], base: str = "") -> str:
 
 def join(folder: str, *names: str) -> str:
     protocol, path, tail = split(folder)
-    joined = posixpath.join(path, *names)
+    if protocol == "s3://":  # there a slash that begins a name is the second of a key's //
+        joined = path
+        for name in names:
+            joined = f"{joined}/{name}" if name.startswith("/") else posixpath.join(joined, name)
+    else:
+        joined = posixpath.join(path, *names)
     # An object's key may hold an empty segment, so only dots are tidied away.
-    if "./" in joined or joined.endswith((".", "/")):
+    if "./" in joined or joined.endswith("."):
         joined = posixpath.normpath(joined)
+    elif joined.endswith("/"):
+        joined = joined.rstrip("/") if protocol == "s3://" else posixpath.normpath(joined)
     return protocol + joined + tail
 
 

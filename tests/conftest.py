@@ -37,6 +37,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     HF_HUB_DISABLE_TELEMETRY="1",
+    SHARDWRIGHT_OUTAGE_WAIT="20s",
     OMP_NUM_THREADS="1",
     PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
 )

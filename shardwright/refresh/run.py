@@ -60,7 +60,7 @@ def refresh(
         smokes_here = not dry_run and not recipe.validation.deployment
         if smokes_here:
             validator.warm_up()
-        _check_destination(store)
+        warnings = _check_destination(store, dry_run)
         if smokes_here and recipe.validation.device == "cuda":
             validator.check_device("cuda")
         engine: Engine = stack.enter_context(closing(DaskEngine(dask))) if dask and not dry_run else local
@@ -78,6 +78,7 @@ def refresh(
             started,
             store.log.newest().hold,
         )
+        run.warnings += warnings
         for number in count(1):
             with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
                 attempt = Attempt(run, Path(folder))
@@ -118,8 +119,10 @@ def _overtaken(attempt: Attempt, error: ShardwrightError) -> bool:
     return attempt.store.log.newest().number != attempt.entry.number
 
 
-def _check_destination(store: Store) -> None:
+def _check_destination(store: Store, dry_run: bool) -> list[str]:
+    """Before any decoding, which a destination that cannot be written would waste. Returns warnings."""
     if not urls.is_url(store.destination):
         file = store.storage.stat(store.destination)
         if file is not None and not file.is_folder:
             raise UsageError(f"The destination {store.destination} is a file. Give a folder.")
+    return [] if dry_run else store.storage.check_writable(store.url("commits"))

@@ -12,7 +12,7 @@ from pebble import ProcessExpired
 from shardwright import urls
 from shardwright.errors import DeniedError
 from shardwright.processes import Pool
-from shardwright.progress import advance
+from shardwright.progress import advance, count
 from shardwright.refresh.database import Database
 from shardwright.storage import Storage
 
@@ -38,8 +38,8 @@ def stamp_ahead(pool: Pool, storage: Storage, listed: pa.Table) -> pa.Table:
     return listed
 
 
-def stamp_files(db: Database, storage: Storage, needed: str) -> None:
-    """Fill the table `stamps` for the URLs that the query selects. Missing files get no row."""
+def stamp_files(db: Database, storage: Storage, needed: str) -> list[str]:
+    """Fill the table `stamps` for the URLs that the query selects. Missing files get no row. Returns warnings."""
     db.create("stamps", _SCHEMA.empty_table())
     db.run(f"CREATE OR REPLACE TABLE needed AS SELECT DISTINCT url FROM ({needed}) WHERE url NOT NULL")
     total, done = db.value("SELECT count(*) FROM needed"), 0
@@ -53,15 +53,23 @@ def stamp_files(db: Database, storage: Storage, needed: str) -> None:
         )
         groups = _groups(url for (url,) in chain.from_iterable(remote))
         while some := list(islice(groups, 256)):
-            found = threads.map(lambda group: _look_up(storage, group), some)
-            db.insert_tuples("stamps", _SCHEMA, list(chain.from_iterable(found)))
+            found = list(chain.from_iterable(threads.map(lambda group: _look_up(storage, group), some)))
+            db.insert_tuples("stamps", _SCHEMA, found)
             advance("Checking files", done := done + sum(map(len, some)), total)
+    bare, example = db.run("SELECT count(*), min(url) FROM stamps WHERE ends_with(stamp, ':')")[0]
+    if not bare:
+        return []
+    return [
+        f"The server gives no ETag or Last-Modified for {count(bare, 'file')}, such as {example}, so one that is "
+        "replaced by another of its size is not noticed. To read them all again, build with --recheck."
+    ]
 
 
 def _groups(sorted_urls: Iterator[str]) -> Iterator[list[str]]:
     for folder, inside in groupby(sorted_urls, urls.parent):
         group = list(inside)
-        if len(group) >= _WORTH_LISTING and not folder.startswith("http"):
+        has_empty_segment = any(url.rpartition("/")[0].endswith("/") for url in group)  # which `parent` drops
+        if len(group) >= _WORTH_LISTING and not folder.startswith("http") and not has_empty_segment:
             yield group
         else:
             yield from ([url] for url in group)

@@ -3,13 +3,14 @@
 import json
 import os
 import re
+from functools import partial
 
 from shardwright import urls
 from shardwright.dataset.info import TokenizerInfo
 from shardwright.errors import StorageError, UsageError
 from shardwright.recipe.models import Text
 from shardwright.samples.tokens import Bytes, Dictionary, HuggingFace, Tokenizer, Transformers
-from shardwright.storage import Storage
+from shardwright.storage import Storage, faults
 
 _REMEDY = "Give bytes, a Hugging Face name or folder, or a fairseq dictionary (.txt)."
 
@@ -33,7 +34,7 @@ def _load(settings: Text, storage: Storage, before: TokenizerInfo | None) -> Tok
             return Dictionary(name, _symbols(_text(storage, name), name), (before and before.symbols) or ())
         definition: str | None = urls.join(name, "tokenizer.json") if file.is_folder else name
     else:
-        definition = _download(name)
+        definition = _download(name, storage)
     if definition is None or storage.stat(definition) is None:
         return _from_transformers(name, settings)
     text = _text(storage, definition)
@@ -69,24 +70,50 @@ def _symbols(text: str, url: str) -> list[str]:
     return list(symbols)
 
 
-def _download(name: str) -> str | None:
+def _repository(name: str) -> tuple[str, str | None]:
+    """A name on the Hub and its revision, from NAME or NAME@REVISION. A folder's name may hold an @ of its own."""
+    if os.path.isabs(name) or urls.is_url(name):
+        return name, None
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
+
+
+def _download(name: str, storage: Storage) -> str | None:
     """None if the repository has other tokenizer files, but no tokenizer.json."""
-    from huggingface_hub import errors, hf_hub_download, utils
+    from huggingface_hub import errors, hf_hub_download, is_offline_mode, try_to_load_from_cache, utils
 
     utils.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    repository, revision = _repository(name)
+
+    def fetch(file: str) -> str:
+        with utils.disable_progress_bars():  # type: ignore[attr-defined]
+            return hf_hub_download(repository, file, revision=revision)
+
+    def is_cached(file: str) -> bool:
+        return isinstance(try_to_load_from_cache(repository, file, revision=revision), str)
+
     # The second tells a missing file from a missing repository, which a mirror's answers do not.
     for file in ("tokenizer.json", "config.json"):
         try:
-            with utils.disable_progress_bars():  # type: ignore[attr-defined]
-                path = hf_hub_download(name, file)
+            path = storage.wait_out(f"hf://{name}", partial(fetch, file))
             return path if file == "tokenizer.json" else None
         except errors.RemoteEntryNotFoundError:
             return None
         except errors.HFValidationError:
             break
+        except errors.RevisionNotFoundError:
+            raise UsageError(
+                f'The tokenizer "{repository}" has no revision "{revision}". Give a commit, a tag or a branch.'
+            ) from None
         except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
-            response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-            if getattr(response, "status_code", 0) not in (401, 403, 404):
+            if is_offline_mode():
+                if is_cached("tokenizer_config.json") or is_cached("config.json"):
+                    return None
+                raise StorageError(
+                    f'The tokenizer "{name}" is not in the cache, and HF_HUB_OFFLINE is set. Unset it for one run, '
+                    "or give a folder."
+                ) from None
+            if faults.status(error) not in (401, 403, 404):
                 raise StorageError(
                     f'Cannot reach Hugging Face for the tokenizer "{name}". Check the name and the network, or give '
                     "a folder."
@@ -105,8 +132,9 @@ def _from_transformers(name: str, settings: Text) -> Tokenizer:
             f'Found no tokenizer.json for "{name}". Check the name; other tokenizer files need the transformers extra.'
         ) from None
     transformers.logging.set_verbosity_error()
+    repository, revision = _repository(name)
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(repository, revision=revision, trust_remote_code=False)
     except Exception as error:  # whatever the tokenizer's own code raises
         raise UsageError(
             f'Cannot load the tokenizer "{name}" ({str(error).strip().splitlines()[0]}). {_REMEDY}'

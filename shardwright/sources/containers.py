@@ -5,6 +5,7 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
+from shardwright.errors import ChangedError
 from shardwright.sources.lines import GZIP_ERRORS
 from shardwright.storage import Storage
 
@@ -54,7 +55,7 @@ def read_streamed(storage: Storage, url: str, parts: Sequence[str]) -> Iterator[
                 wanted = set(map(int, places))
                 values = (value for batch in row_group(file, form, int(group), column) for value in batch.column(0))
                 yield from (cell_bytes(value.as_py()) or b"" for row, value in enumerate(values) if row in wanted)
-    except (FileNotFoundError, IndexError, KeyError, pa.ArrowException, *GZIP_ERRORS):
+    except (FileNotFoundError, ChangedError, IndexError, KeyError, pa.ArrowException, *GZIP_ERRORS):
         return
 
 

@@ -77,7 +77,7 @@ class Place:
         """The first of these files that exists in this folder, plain, compressed or with its ending in capitals."""
         capitals = [re.sub(r"\.\w+$", lambda ending: ending[0].upper(), name) for name in names]
         for name in dict.fromkeys([*names, *(name + ".gz" for name in names), *capitals]):
-            file = self.storage.stat(urls.join(self.folder, name))
+            file = self.storage.probe(urls.join(self.folder, name))
             if file is not None and not file.is_folder:
                 return self.at(name)
         return None
@@ -120,7 +120,8 @@ class Place:
         """The first of the folders, given from this one, that holds one of the paths."""
         some = [path for path in map(_posix, paths) if path and path.isprintable()]
         for base in [self.source.root] if self.source.root else (urls.join(self.folder, c) for c in candidates):
-            if any(self.may_read(url) and self.storage.stat(url) for url in (urls.join(base, p) for p in some)):
+            places = (path if path.startswith("/") else urls.join(base, path) for path in some)
+            if any(self.may_read(url) and self.storage.probe(url) for url in places):
                 return base
         return None
 

@@ -1,6 +1,5 @@
 """One handle for disks and object stores. Paths are always literal, and a fault is never taken for a missing file."""
 
-import errno
 import io
 import json
 import os
@@ -14,20 +13,25 @@ from typing import IO, Any, TypeVar
 import webencodings
 
 from shardwright import urls
-from shardwright.errors import DeniedError, ShardwrightError, StorageError
-from shardwright.storage import local, remote
+from shardwright.errors import DeniedError, ForbiddenError, ShardwrightError, StorageError
+from shardwright.storage import faults, local
+from shardwright.storage.client import Client
+from shardwright.storage.faults import FULL_DISK as FULL_DISK
 from shardwright.storage.files import File, Files
+from shardwright.storage.folders import by_folder
+from shardwright.storage.outages import Patience
+from shardwright.storage.readers import LocalReader, RangeReader
+from shardwright.storage.remote import client_for
 
 T = TypeVar("T")
 BLOCK = 8 << 20
-FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
 
 class Storage:
     def __init__(self, options: Mapping[str, Mapping[str, Any]] | None = None) -> None:
         """`options` are fsspec's, by URL prefix; the longest prefix that fits a URL applies."""
         self._options = dict(sorted((options or {}).items(), key=lambda item: -len(item[0])))
+        self._patience = Patience()
 
     @classmethod
     def of(cls, options: Mapping[str, Any] | None) -> "Storage":
@@ -43,9 +47,7 @@ class Storage:
     def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
         with self._faults(url):
             if urls.is_url(url):
-                data = bytes(self._remote(url, lambda fs, path: fs.cat_file(path, start=start, end=end)))
-                ignored_range = end is not None and len(data) > end - (start or 0)  # as many web servers do
-                return data[start:end] if ignored_range else data
+                return self._remote(url, lambda client: _read(client, url, start, end))
             with open(url, "rb", buffering=0 if end is None else -1) as file:
                 file.seek(start or 0)
                 return file.read(-1 if end is None else end - (start or 0))
@@ -55,24 +57,36 @@ class Storage:
         return str(webencodings.decode(self.read(url), "utf-8", errors="strict")[0])
 
     def open(self, url: str, buffer: int = BLOCK) -> IO[bytes]:
-        """A seekable file. A remote one reads by ranges, so that each request is retried on its own."""
+        """A seekable file. A remote one reads by ranges, so that each request is retried on its own.
+
+        Reading raises ChangedError if the file is no longer the one that was opened.
+        """
         if not urls.is_url(url):
             with self._faults(url):
-                return open(url, "rb", buffering=min(buffer, 1 << 16))
+                return io.BufferedReader(LocalReader(url), min(buffer, 1 << 16))
         file = self.stat(url)
         if file is None or file.is_folder:
             raise FileNotFoundError(url)
         if file.size <= buffer or url.startswith("http"):  # many web servers ignore ranges
             return io.BytesIO(self.read(url))
-        return io.BufferedReader(_Ranges(self, url, file.size), buffer)
+        return io.BufferedReader(RangeReader(self, url, file), buffer)
 
     def stat(self, url: str) -> File | None:
         try:
             with self._faults(url):
                 if urls.is_url(url):
-                    return remote.describe(self._remote(url, lambda fs, path: fs.info(path)))
+                    return self._remote(url, lambda client: client.stat(url))
                 return local.describe(url, os.path.basename(url))
         except FileNotFoundError:
+            return None
+
+    def probe(self, url: str) -> File | None:
+        """`stat`, for a file that may well be absent. A store that forbids listing refuses what it does not have."""
+        try:
+            return self.stat(url)
+        except ForbiddenError:
+            if self._is_listed(url):
+                raise
             return None
 
     def ls(self, folder: str) -> Files:
@@ -80,19 +94,21 @@ class Storage:
         return sorted(self.entries(folder))
 
     def entries(self, folder: str) -> Iterator[File]:
-        with suppress(FileNotFoundError), self._faults(folder):
-            if folder.startswith("s3://"):
-                yield from remote.list_s3(folder, self.options_for(folder), Delimiter="/")
-            elif urls.is_url(folder):
-                yield from map(remote.describe, self._remote(folder, lambda fs, path: fs.ls(path, detail=True)))
+        with suppress(FileNotFoundError), self._faults(folder, "list"):
+            if urls.is_url(folder):
+                for file in self._listing(folder):
+                    if file.name:
+                        yield file
+                    elif folder.startswith("s3://"):  # keys that hold //, whose second slash begins the name
+                        yield from (inner._replace(name="/" + inner.name) for inner in self.entries(folder + "/"))
             else:
                 yield from (local.describe(f"{folder}/{name}", name, listed=True) for name in os.listdir(folder))
 
     def walk(self, folder: str, skip: Callable[[str], bool] = lambda name: False) -> Iterator[tuple[str, Files]]:
         """Each folder at or below `folder` that holds files, as its relative path and those files."""
         if folder.startswith("s3://"):
-            with suppress(FileNotFoundError), self._faults(folder):
-                yield from remote.by_folder(remote.list_s3(folder, self.options_for(folder)), skip)
+            with suppress(FileNotFoundError), self._faults(folder, "list"):
+                yield from by_folder(self._listing(folder, deep=True), skip)
             return
         pending: list[tuple[str, frozenset[str]]] = [("", frozenset())]
         while pending:
@@ -117,7 +133,7 @@ class Storage:
             self._put(url, content, "create")
         except StorageError:
             # The loser's error differs by server, and a retried request can lose against its own first try.
-            if self.stat(url) is None:
+            if self.probe(url) is None:
                 raise
             with self.open(url) as stored, _opened(content) as ours:
                 while (block := stored.read(BLOCK)) == ours.read(BLOCK):
@@ -125,6 +141,27 @@ class Storage:
                         return True
             return False
         return True
+
+    def check_writable(self, folder: str) -> list[str]:
+        """Raise if `folder` cannot be written. Returns warnings about its store."""
+        if not urls.is_url(folder):
+            with self._writing(folder):
+                local.check_writable(Path(folder))
+            return []
+        url, warnings = urls.join(folder, local.unfinished_name()), []
+        self.create(url, b"first")
+        try:
+            if self.create(url, b"second"):
+                warnings.append(
+                    f"The store of {folder} ignores If-None-Match, so one run could overwrite another's commit. Only "
+                    "one run at a time is safe there."
+                )
+        finally:
+            try:
+                self.delete(url)
+            except DeniedError as error:
+                warnings.append(f"A small test file could not be deleted. {error}")
+        return warnings
 
     @contextmanager
     def staging(self, folder: str, scratch: Path) -> Iterator[Path]:
@@ -156,88 +193,79 @@ class Storage:
             shutil.copyfileobj(stored, copy, BLOCK)
 
     def delete(self, url: str) -> None:
-        with suppress(FileNotFoundError), self._faults(url):
+        with suppress(FileNotFoundError), self._faults(url, "delete"):
             if urls.is_url(url):
-                self._remote(url, lambda fs, path: fs.rm_file(path))
+                self._remote(url, lambda client: client.delete(url))
             else:
                 os.unlink(url)
+
+    def wait_out(self, url: str, request: Callable[[], T]) -> T:
+        """Repeat `request` through an outage, as every request of this handle is."""
+        return self._patience.wait_out(url, request, self._cause)
+
+    def _is_listed(self, url: str) -> bool:
+        try:
+            return any(file.name == urls.name(url) for file in self.entries(urls.parent(url)))
+        except DeniedError:
+            return False
+
+    def _listing(self, folder: str, deep: bool = False) -> Iterator[File]:
+        def page(token: str | None) -> tuple[Files, str | None]:
+            return self._remote(folder, lambda client: client.page(folder, token, deep))
+
+        files, token = page(None)
+        yield from files
+        while token:
+            files, token = page(token)
+            yield from files
 
     def _put(self, url: str, content: bytes | Path, mode: str) -> None:
         with self._writing(url):
             if not urls.is_url(url):
                 local.put(Path(url), content, mode)
-            elif isinstance(content, bytes):
-                self._remote(url, lambda fs, path: fs.pipe_file(path, content, mode=mode))
             else:
-                self._remote(url, lambda fs, path: fs.put_file(str(content), path, mode=mode))
+                self._remote(url, lambda client: client.put(url, content, mode))
 
     @contextmanager
     def _writing(self, url: str) -> Iterator[None]:
         try:
-            with self._faults(url):
+            with self._faults(url, "write"):
                 yield
         except FileNotFoundError as error:
             raise StorageError(
                 f"Cannot write {url}: its bucket or folder does not exist. Create that first."
             ) from error
 
-    def _remote(self, url: str, action: Callable[[Any, str], T]) -> T:
-        return remote.call(url, self.options_for(urls.split(url)[2][2:] or url), action)
+    def _remote(self, url: str, request: Callable[[Client], T]) -> T:
+        options = self.options_for(urls.split(url)[2][2:] or url)
+        return self.wait_out(url, lambda: request(client_for(url, options)))
 
     @contextmanager
-    def _faults(self, url: str) -> Iterator[None]:
+    def _faults(self, url: str, doing: str = "read") -> Iterator[None]:
         try:
             yield
-        except _ABSENT as error:
-            raise FileNotFoundError(url) from error
         except ShardwrightError:
             raise
         except Exception as error:  # every file system has exceptions of its own
-            raise self._explain(url, error) from None
+            if faults.is_absent(error):
+                raise FileNotFoundError(url) from error
+            raise faults.explain(url, error, self._cause(error), doing) from None
 
-    def _explain(self, url: str, error: Exception) -> StorageError:
-        cause = str(error.strerror or error) if isinstance(error, OSError) else str(error) or type(error).__name__
+    def _cause(self, error: Exception) -> str:
+        cause = faults.cause_of(error)
         for value in re.findall(r': "([^"]{6,})"', json.dumps(self._options)):
             cause = cause if urls.is_url(value) else cause.replace(value, "***")
-        cause = cause.rstrip(".")
-        if isinstance(error, PermissionError) or re.search("Credential|ProfileNotFound", type(error).__name__):
-            remedy = (
-                "Check the AWS variables or profile, or this URL's storage_options (anon: true for a public bucket)."
-                if urls.is_url(url)
-                else "Check the permissions."
-            )
-            return DeniedError(f"Access to {url} is denied: {cause}. {remedy}")
-        if getattr(error, "errno", None) in FULL_DISK:
-            return StorageError(f"Cannot write {url}: the disk is full ({cause}). Free some space and run again.")
-        return StorageError(
-            f"Storage failed at {url}: {cause}. Check the path, the endpoint and the network; then run again."
-        )
+        return cause
+
+
+def _read(client: Client, url: str, start: int | None, end: int | None) -> bytes:
+    try:
+        return client.read(url, start, end)
+    except Exception as error:
+        if faults.status(error) == 416:  # past the end, where a disk gives nothing
+            return b""
+        raise
 
 
 def _opened(content: bytes | Path) -> IO[bytes]:
     return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-
-
-class _Ranges(io.RawIOBase):
-    def __init__(self, storage: Storage, url: str, size: int) -> None:
-        self._storage, self._url, self._size, self._position = storage, url, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readall(self) -> bytes:
-        return self.read(max(self._size - self._position, 0))
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self._position + len(buffer), self._size)
-        data = self._storage.read(self._url, self._position, end) if end > self._position else b""
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)

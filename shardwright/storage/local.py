@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import stat
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -28,8 +29,18 @@ def describe(path: str, name: str, listed: bool = False) -> File:
     )
 
 
+def unfinished_name() -> str:
+    return f".shardwright-{uuid.uuid4().hex}.part"
+
+
 def unfinished(folder: Path) -> Path:
-    return folder / f".shardwright-{uuid.uuid4().hex}.part"
+    return folder / unfinished_name()
+
+
+def check_writable(folder: Path) -> None:
+    """Through a file without a name, in the nearest folder that exists, so that nothing is left."""
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    tempfile.TemporaryFile(dir=nearest).close()
 
 
 def put(path: Path, content: bytes | Path, mode: str) -> None:

@@ -137,10 +137,11 @@ def test_a_flaky_network_changes_no_byte(build, bucket, proxy, tmp_path):
     assert shard_bytes(f"{raw}/out") == shard_bytes(tmp_path / "calm")
 
 
-def test_a_lasting_outage_fails_the_run_and_blames_no_row(build, bucket, proxy, tmp_path):
+def test_a_lasting_outage_fails_the_run_and_blames_no_row(build, bucket, monkeypatch, proxy, tmp_path):
+    monkeypatch.setenv("SHARDWRIGHT_OUTAGE_WAIT", "1s")
     raw = bucket(speech(tmp_path / "raw", 8).parent)
     proxy.fails = lambda method, path: method == "GET" and path.endswith("/5.wav")
-    options = {"s3://": {"endpoint_url": proxy.url, "config_kwargs": {"retries": {"max_attempts": 0}}}}
+    options = {"s3://": {"endpoint_url": proxy.url}}
     with pytest.raises(StorageError, match=r"5\.wav.*run again"):
         build(f"{raw}/manifest.jsonl", tmp_path / "out", storage_options=options)
     assert proxy.failed > 1

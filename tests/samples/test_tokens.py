@@ -3,7 +3,7 @@ import pickle
 import pytest
 import tokenizers
 
-from shardwright.errors import UsageError
+from shardwright.errors import StorageError, UsageError
 from shardwright.recipe.models import Text
 from shardwright.samples.tokenizer_files import load_tokenizer
 from shardwright.samples.tokens import normalise
@@ -105,3 +105,32 @@ def test_a_build_stores_the_normalised_text_and_counts_unknown_tokens(tmp_path, 
     sample = stored(tmp_path / "out")["a.wav"]
     assert (sample.text, sample.tokens) == ("A BZ?", [5, 4, 6, 3, 3, 4])
     assert any("does not know 2 tokens" in warning for warning in summary["warnings"])
+
+
+@pytest.fixture
+def offline_cache(tmp_path, monkeypatch):
+    """`offline_cache(commit, files)` caches a commit of owner/words, as its main branch."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+    def add(commit, files):
+        snapshot = {f"snapshots/{commit}/{name}": content for name, content in files.items()}
+        write(tmp_path / "models--owner--words", snapshot | {"refs/main": commit})
+
+    return add
+
+
+def test_a_revision_pins_a_tokenizer_and_is_no_part_of_its_fingerprint(offline_cache):
+    offline_cache("a" * 40, {"tokenizer.json": word_level("a", "b")})
+    before = load("owner/words").info.fingerprint
+    offline_cache("b" * 40, {"tokenizer.json": word_level("b", "a")})
+    assert load(f"owner/words@{'a' * 40}").info.fingerprint == before != load("owner/words").info.fingerprint
+
+
+def test_a_cached_tokenizer_without_a_tokenizer_json_loads_offline(offline_cache):
+    with pytest.raises(StorageError, match="not in the cache, and HF_HUB_OFFLINE"):
+        load("owner/words")
+    configs = {"config.json": '{"model_type": "wav2vec2"}', "tokenizer_config.json": "{}"}
+    for commit, vocabulary in (("a", '{"<unk>": 0, "A": 1, "B": 2}'), ("b", '{"<unk>": 0, "B": 1, "A": 2}')):
+        offline_cache(commit * 40, configs | {"vocab.json": vocabulary})
+    assert (load("owner/words").encode("AB"), load(f"owner/words@{'a' * 40}").encode("AB")) == ([2, 1], [1, 2])

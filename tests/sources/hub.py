@@ -11,17 +11,25 @@ from urllib.parse import parse_qs, unquote, urlsplit
 COMMIT = "c" * 40
 
 
-@contextmanager
-def serving(name, files):
+def _entries(files):
     entries = {path.rpartition("/")[0]: {"type": "directory", "oid": COMMIT} for path in files if "/" in path}
     entries |= {p: {"type": "file", "size": len(c), "oid": hashlib.sha1(c).hexdigest()} for p, c in files.items()}
-    entries = {path: {"path": path, **entry} for path, entry in entries.items()}
+    return {path: {"path": path, **entry} for path, entry in entries.items()}
+
+
+@contextmanager
+def serving(name, files, token=None):
+    """`files` may change meanwhile. With a `token` the dataset is private."""
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             url, form = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-            path = unquote(url.path)
-            if found := re.fullmatch(rf"/datasets/{name}/resolve/\w+/(.*)", path):
+            path, entries = unquote(url.path), _entries(files)
+            if token and self.headers.get("Authorization") != f"Bearer {token}":
+                self.send_response(401)
+                self.send_header("X-Error-Code", "RepoNotFound")
+                self.end_headers()
+            elif found := re.fullmatch(rf"/datasets/{name}/resolve/\w+/(.*)", path):
                 self.send_file(files.get(found[1]))
             elif found := re.fullmatch(rf"/api/datasets/{name}/tree/\w+/?(.*)", path):
                 below = f"{found[1]}/".lstrip("/") + (".+" if "recursive=true" in url.query.lower() else "[^/]+")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shardwright import urls
+from shardwright.errors import StorageError
 from shardwright.sources.layouts import parquet, tars
 from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, split_in
@@ -49,11 +50,16 @@ def _ask_datasets(place: Place, name: str, revision: str | None) -> list[Place]:
     datasets.disable_progress_bars()
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or even a local folder is reported to a server
     try:
-        files = datasets.load_dataset_builder(name, revision=revision).config.data_files or {}
+        builder = place.storage.wait_out(place.url, lambda: datasets.load_dataset_builder(name, revision=revision))
+        files = builder.config.data_files or {}
+    except StorageError:
+        raise
     except Exception as error:  # it has an exception for each way in which a repository can be wrong
         cause = " ".join(str(error).split()).rstrip(".")
+        access = " and, if it is private or gated, HF_TOKEN" if urls.is_url(place.url) else ""
         raise place.error(
-            f"datasets cannot open it ({cause}). Check the name, or give its files, as in {place.url}/NAME/*.parquet"
+            f"datasets cannot open it ({cause}). Check the name{access}, or give its files, as in "
+            f"{place.url}/NAME/*.parquet"
         ) from None
     # Without the commit that datasets pins, so that a file's id outlasts it.
     found = [

@@ -1,0 +1,28 @@
+"""The Hugging Face Hub. Its file system remembers listings and sizes whatever it is told, so none is relied on."""
+
+from shardwright.storage.client import Client, Page, describe
+from shardwright.storage.files import File
+
+
+class HubClient(Client):
+    def read(self, url: str, start: int | None, end: int | None) -> bytes:
+        options = {"block_size": 0} if end is None else {"size": end, "cache_type": "none"}
+        with self._fs.open(self._path(url), "rb", **options) as file:
+            if end is None:
+                return bytes(file.read())[start:]
+            file.seek(start or 0)
+            return bytes(file.read())
+
+    def stat(self, url: str) -> File:
+        path = self._path(url)
+        try:
+            is_inside = bool(self._fs.resolve_path(path).path)
+            # A fresh answer lacks the blob's id unless it is expanded.
+            return describe(self._fs.info(path, refresh=True, expand_info=is_inside))
+        except FileNotFoundError:
+            self._fs.invalidate_cache(path)  # or a repository would stay missing once it has been made
+            raise
+
+    def page(self, folder: str, token: str | None, deep: bool = False) -> Page:
+        self._fs.invalidate_cache()
+        return super().page(folder, token)

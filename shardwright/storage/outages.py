@@ -1,0 +1,117 @@
+"""The one retry policy. A client makes one try at a request, and this repeats it while its fault may pass."""
+
+import asyncio
+import concurrent.futures.thread  # noqa: F401  # its exit hook must be older than ours, so that it runs later
+import math
+import os
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import pytimeparse2
+
+from shardwright.errors import StorageError, UsageError
+from shardwright.progress import log
+from shardwright.storage import faults
+
+T = TypeVar("T")
+SETTING = "SHARDWRIGHT_OUTAGE_WAIT"
+READ_TIMEOUT = 15
+"""The seconds of silence after which a client gives a request up."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
+_SAY_AFTER, _SAY_EVERY = 1.0, 60.0
+
+_exiting = threading.Event()
+# atexit is too late: Python first joins the threads of every pool, and those may be waiting here.
+threading._register_atexit(_exiting.set)  # type: ignore[attr-defined]
+
+
+class Patience:
+    """It is read from the environment once, and travels to workers with its handle."""
+
+    def __init__(self) -> None:
+        given = os.environ.get(SETTING, "").strip() or "5m"
+        seconds = pytimeparse2.parse(given)
+        if seconds is None or not 0 <= seconds < math.inf:
+            raise UsageError(f'{SETTING} cannot be "{given}". Give a time, such as 30s or 10m.')
+        self.seconds = float(seconds)
+        self._gave_up = -math.inf
+
+    def wait_out(self, url: str, request: Callable[[], T], describe: Callable[[Exception], str]) -> T:
+        """The result of `request`. A fault that cannot pass is raised as it is; `describe` words the others."""
+        began, deadline, pause = time.time(), None, _FIRST_PAUSE
+        is_long = False
+        while True:
+            try:
+                result = request()
+            except Exception as error:
+                if not faults.may_pass(error):
+                    raise
+                cause, told = describe(error), faults.retry_after(error)
+            else:
+                if is_long:
+                    _notices.recovered()
+                return result
+            now = time.time()
+            deadline = deadline or now + self.seconds
+            if told:
+                cause += f"; the server asks for a pause of {told:.0f} s"
+            # Once one request has given up, those queued behind it must not each wait as long again.
+            if now + told >= deadline or began < self._gave_up + 1:
+                self._gave_up = now
+                _notices.forget()
+                raise StorageError(
+                    f"Storage failed at {url}: {cause}. That outlasts the wait of {self.seconds:g} s ({SETTING}). "
+                    "Check the endpoint and the network; then run again."
+                )
+            until = min(now + told + random.uniform(pause / 2, pause), deadline)
+            is_long = until - began > _SAY_AFTER
+            if is_long:
+                _notices.waiting(f"Waiting for {url} ({cause}). Trying for another {deadline - now:.0f} s.")
+            _sleep(until, url)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+class _Notices:
+    """A line a minute for each outage, whatever the threads. Warnings reach stderr even where no logging is set up."""
+
+    def __init__(self) -> None:
+        self._said: float | None = None
+
+    def waiting(self, message: str) -> None:
+        now, said = time.monotonic(), self._said
+        if said is None or now - said > _SAY_EVERY:
+            self._said = now
+            log.warning("%s", message)
+
+    def recovered(self) -> None:
+        if self._said is not None:
+            self.forget()
+            log.warning("Storage answers again.")
+
+    def forget(self) -> None:
+        self._said = None
+
+
+_notices = _Notices()
+
+
+def _sleep(until: float, url: str) -> None:
+    while (left := until - time.time()) > 0:
+        if _is_abandoned():
+            raise StorageError(f"Stopped waiting for {url}, because the program is ending.")
+        time.sleep(min(left, 0.2))
+
+
+def _is_abandoned() -> bool:
+    """Ctrl-C reaches the main thread alone, which on its way out waits for the others."""
+    main = threading.main_thread()
+    if threading.current_thread() is main:
+        return False
+    handled: object = sys._current_exceptions().get(main.ident or 0)
+    if isinstance(handled, tuple):  # before Python 3.12
+        handled = handled[1]
+    return _exiting.is_set() or not isinstance(handled, Exception | GeneratorExit | asyncio.CancelledError | None)
