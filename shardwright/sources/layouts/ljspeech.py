@@ -99,13 +99,13 @@ def _unclear(place: Place, lines: list[list[str]], others: list[int]) -> UsageEr
 def _choose_cells(place: Place) -> _Cells:
     lines = [line.split("|") for line in place.head if "|" in line]
     width = max(mode(map(_width, lines)) if lines else 0, len(_COLUMNS))
-    named = {role: column_name(name) for role, name in place.source.columns.items()}
+    named: dict[str, str] = {role: column_name(name) for role, name in place.source.columns.items()}
     numbered = {role: int(name) - 1 for role, name in named.items() if name.isdecimal()}
     for role, index in numbered.items():
         if not 0 <= index < width:
             raise place.error(f"its cells are numbered from 1 to {width}. Correct {place.setting(f'columns.{role}')}")
     file = numbered["audio"] if "audio" in numbered else _file_cell(place, lines)
-    naming = {role: numbered[role] for role in _NAMING if role in numbered}
+    naming: dict[str, int] = {role: numbered[role] for role in _NAMING if role in numbered}
     others = [index for index in range(max(width, file + 1)) if index != file and index not in naming.values()]
     numbers = tuple(str(index + 1) for index in range(max(width, file + 1)))
     if "text" in numbered or len(others) == 1:
