@@ -68,8 +68,6 @@ def memory_remedy(version: Version) -> str:
     sizes = decoded_bytes(version)
     large = sizes > BATCH_BYTES
     more_memory = "raise the limit on memory, or validate on a larger machine with validation.deployment."
-    if not large.any():
-        return f"No sample is large, so {more_memory}"
     table = version.ledger(["id", "length", "num_samples", "num_tokens", "width", "height"], status="kept")
     [row] = table.slice(int(sizes.argmax()), 1).to_pylist()
     if version.info.kind == "image":
@@ -78,6 +76,8 @@ def memory_remedy(version: Version) -> str:
         extent = f"{row['num_samples'] / version.info.sample_rate:,.1f} s"
     if row["num_tokens"]:
         extent += f", {row['num_tokens']:,} tokens"
+    if not large.any():
+        return f"The largest sample is {row['id']} ({extent}), which is no unusual size, so {more_memory}"
     settings = _settings(version.info, sizes, table["length"].to_numpy(), table["num_samples"].fill_null(0).to_numpy())
     advice = f"Build with {' or with '.join(settings)}. Or else" if settings else "Cut such samples at the source, or"
     return (
