@@ -12,6 +12,7 @@ import types
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from importlib import import_module
+from multiprocessing import resource_tracker
 from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -78,11 +79,21 @@ class Pool:
 
     def _start(self) -> pebble.ProcessPool:
         multiprocessing.current_process().daemon = False  # a Dask worker is a daemon, which may have no children
+        _start_resource_tracker()
         pool = pebble.ProcessPool(
             self.size, initializer=_prepare, initargs=self._arguments, context=cast(Any, _Context())
         )
         pool.schedule(os.getpid)  # pebble starts its workers with the first task
         return pool
+
+
+def _start_resource_tracker() -> None:
+    """With SIGHUP blocked, which it inherits: Python would replace one that died, and the new one print tracebacks."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+    try:
+        resource_tracker.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def how_it_ended(error: Exception) -> str:

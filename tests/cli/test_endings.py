@@ -44,9 +44,12 @@ def test_a_hangup_leaves_no_scratch_folder(tmp_path, program, code):
     (tmp_path / "tmp").mkdir()
     environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
     inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
-    with subprocess.Popen([sys.executable, *program], cwd=tmp_path, env=environment, start_new_session=True) as run:
+    with subprocess.Popen(
+        [sys.executable, *program], cwd=tmp_path, env=environment, start_new_session=True, stderr=subprocess.PIPE
+    ) as run:
         signal.signal(signal.SIGHUP, inherited)
         wait_for((tmp_path / "began").exists, "the first row")
         os.killpg(run.pid, signal.SIGHUP)
+        assert b"Traceback" not in run.stderr.read()
     assert run.returncode == code
     wait_for(lambda: not list(tmp_path.glob("tmp/shardwright-*")), "the scratch folder to go")
