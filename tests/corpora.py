@@ -39,6 +39,12 @@ def photo(width=48, height=32, seed=0, form="JPEG", **options):
     return file.getvalue()
 
 
+def mask(seed=0, width=48, height=32):
+    file = io.BytesIO()
+    Image.fromarray(np.random.default_rng(seed).integers(0, 5, (height, width), np.uint8)).save(file, "PNG")
+    return file.getvalue()
+
+
 def write(folder, files):
     """`files` maps relative paths to bytes or text."""
     for name, content in files.items():

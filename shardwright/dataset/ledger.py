@@ -20,6 +20,8 @@ class LedgerRow:
     status: str = "kept"
     reason: str | None = None
     detail: str | None = None
+    rule: str | None = None
+    """The key in the recipe's `filter` that rejected it, or dedup."""
     speaker: str | None = None
     label: int | None = None
     dataset_id: int | None = None
@@ -29,8 +31,12 @@ class LedgerRow:
     source_bytes: int | None = None
     media_fingerprint: str | None = None
     labels_fingerprint: str | None = None
+    limits_fingerprint: str | None = None
+    """Of the `limits` under which it was too large to decode."""
     # What decoding and tokenizing found.
     media_hash: str | None = None
+    companion_hash: str | None = None
+    """Of its mask or reference clip, and empty if it has none."""
     text_hash: str | None = None
     length: int | None = None
     num_tokens: int | None = None
@@ -53,8 +59,8 @@ class LedgerRow:
     size: int | None = None
     checksum: str | None = None
 
-    def reject(self, reason: str, detail: str) -> None:
-        self.status, self.reason, self.detail = "rejected", reason, detail
+    def reject(self, reason: str, detail: str, rule: str | None = None) -> None:
+        self.status, self.reason, self.detail, self.rule = "rejected", reason, detail, rule
         self.shard = self.offset = self.size = self.checksum = None
 
     def __reduce__(self) -> tuple[type["LedgerRow"], tuple[Any, ...]]:
@@ -66,8 +72,9 @@ COLUMNS = tuple(LedgerRow.__slots__)
 _values = attrgetter(*COLUMNS)
 # The columns that depend on the media alone, and so outlive a change of text or tokenizer.
 MEASURES = (
-    "media_hash", "num_samples", "ref_num_samples", "width", "height", "source_width", "source_height",
-    "source_sample_rate", "source_channels", "notes", "encoder_fingerprint", "num_frames", "ref_num_frames",
+    "media_hash", "companion_hash", "num_samples", "ref_num_samples", "width", "height", "source_width",
+    "source_height", "source_sample_rate", "source_channels", "notes", "encoder_fingerprint", "num_frames",
+    "ref_num_frames",
 )  # fmt: skip
 
 

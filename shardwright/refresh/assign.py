@@ -1,6 +1,7 @@
 """From `state` to the shards that stay as they are, and the table `work`: every other sample, by unit."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,9 @@ from shardwright.samples.blueprint import Blueprint
 LEDGER_COLUMNS = ", ".join(f'"{column}"' for column in COLUMNS)
 # Each sample that a lot holds just as it is wanted.
 _STANDING = """
-CREATE OR REPLACE TABLE standing AS SELECT k.lot, s.n, k.rank FROM known k JOIN state s USING (key, split,
-    labels_fingerprint)
+CREATE OR REPLACE TABLE standing AS SELECT k.lot, s.n, k.rank FROM known k JOIN state s USING (key, split)
 WHERE k.lot NOT NULL AND s.action = 'copy' AND k.media_fingerprint IS NOT DISTINCT FROM s.media_fingerprint
+    AND k.labels_fingerprint IS NOT DISTINCT FROM s.labels_fingerprint
 """
 # Cuts of one recording, and members of a container that has to be streamed, go where their first key goes.
 _LOOSE = """
@@ -47,6 +48,16 @@ FROM (
     JOIN units USING (piece)
     UNION ALL SELECT n, key, unit FROM standing JOIN absorbed USING (lot) JOIN state USING (n)
 ) JOIN state s USING (n) JOIN listed l USING (n) JOIN rows r USING (n) ORDER BY unit
+"""
+_AS_LISTED = (
+    "id", "key", "source", "path", "split", "speaker", "label", "dataset_id", "files", "stamp", "source_bytes",
+    "media_fingerprint", "labels_fingerprint",
+)  # fmt: skip
+# In the order of their files, so that the cuts of a recording and the members of an archive are read together.
+_FETCHES = f"""
+SELECT {", ".join(f"r.{column}" for column in _AS_LISTED)}, l.url || coalesce(split_part(l.part, '#', 1), '') AS pack,
+    {WORK_COLUMNS}
+FROM rows r JOIN listed l USING (n) SEMI JOIN {{table}} USING (n) ORDER BY pack, l.part, r.key
 """
 _BYTES_PER_SECOND = {
     "flac": 18_000,
@@ -112,6 +123,14 @@ def works_of(db: Database, unit: int) -> list[Work]:
         """SELECT * EXCLUDE (unit) FROM work WHERE unit = $unit ORDER BY shard, "offset", pack, part, key""", unit=unit
     )
     return [Work(LedgerRow(*fields[: len(COLUMNS)]), *fields[len(COLUMNS) :]) for fields in found]
+
+
+def fetches(db: Database, table: str) -> Iterator[Work]:
+    """The rows that `table` has by their n, to be made from the source outside any unit."""
+    for batch in db.batches(_FETCHES.format(table=table)):
+        for fields in batch:
+            row = LedgerRow(**dict(zip(_AS_LISTED, fields, strict=False)))
+            yield Work(row, "fetch", *fields[len(_AS_LISTED) :])
 
 
 def _whole_lots(db: Database, lots: list[Lot], capacity: Load) -> list[int]:

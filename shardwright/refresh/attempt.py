@@ -1,5 +1,6 @@
 """One try at a version, from reading the log to committing. A run that loses a race makes another."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,16 +15,20 @@ from shardwright.progress import advance, count, log
 from shardwright.recipe import Recipe
 from shardwright.recipe.changes import changed_settings
 from shardwright.refresh import gates
-from shardwright.refresh.assign import assign, works_of
+from shardwright.refresh.assign import assign, fetches, works_of
 from shardwright.refresh.compare import compare
 from shardwright.refresh.database import Database
+from shardwright.refresh.dedup import reject_copies
 from shardwright.refresh.engines import Engine, LocalEngine
-from shardwright.refresh.estimates import estimate
+from shardwright.refresh.estimates import ESTIMATED, estimate
+from shardwright.refresh.files import look_up_files
+from shardwright.refresh.identity import identify
 from shardwright.refresh.known import SCHEMA, Known, Rank
 from shardwright.refresh.listing import list_rows
-from shardwright.refresh.own_filter import BY_FUNCTION
-from shardwright.refresh.rows import fingerprint, identify
-from shardwright.refresh.unit import capacity, make_samples
+from shardwright.refresh.members import choose_members
+from shardwright.refresh.recheck import confirm
+from shardwright.refresh.rows import fingerprint
+from shardwright.refresh.unit import Made, capacity, make_samples
 from shardwright.refresh.work import Job, Work
 from shardwright.samples.blueprint import Blueprint
 from shardwright.samples.classes import assign_ids
@@ -59,7 +64,7 @@ class Attempt:
 
     def __init__(self, run: Run, scratch: Path) -> None:
         self.run, self.store, self.scratch = run, run.store, scratch
-        self.entry = run.store.log.newest()  # before the listing, so that a later commit never has the older view
+        self.entry = run.store.state_or_empty()  # before the listing, so that no later commit has an older view
         self.db = Database(scratch)
         self.parent: Version | None = None
         self.version: Version | None = None
@@ -77,12 +82,33 @@ class Attempt:
         tokenizer = load_tokenizer(run.recipe.text, storage, given.tokenizer)
         encoder = identify_encoder(run.recipe)
         self.listing = list_rows(db, storage, run.local.pool, run.recipe, before.kind if before else None)
-        self.blueprint = Blueprint.draw(run.recipe, self.listing.kind, self.listing.has, tokenizer, encoder)
-        self.job = Job(self.blueprint, self.store, self.store.log.condemned(self.entry))
-        self.known = Known(db, self.store, self.parent, self.job.condemned, self.scratch)
-        self.warnings += [*self.listing.warnings, *self.known.warnings, *identify(db, self.blueprint)]
+        condemned = self.store.log.condemned(self.entry)
+        self.known = Known(db, self.store, self.parent, condemned, self.scratch)
+        self.warnings += [*self.listing.warnings, *self.known.warnings, *identify(db, self.listing.kind)]
+        look_up_files(db, storage, run.recipe, None if run.recheck else before)
+        db.create("estimated", ESTIMATED.empty_table())
         labels = db.run("SELECT DISTINCT label FROM listed WHERE label NOT NULL AND reason IS DISTINCT FROM 'excluded'")
         self.classes = assign_ids((label for (label,) in labels), self._class_list(), given.classes)
+
+        def prepare(members: set[str], which: str = "true") -> None:
+            self.blueprint = Blueprint.draw(run.recipe, self.listing.kind, members, tokenizer, encoder)
+            self.job = Job(self.blueprint, self.store, condemned)
+            fingerprint(db, self.blueprint, self.classes.ids if "label" in members else {}, which)
+            run.local.start(self.job)
+
+        def keeps_any(members: set[str], which: str) -> bool:
+            prepare(members, which)
+            compare(db, storage, self.blueprint, same_limits=False)
+            if db.value("SELECT count(*) FROM state WHERE action = 'copy'"):
+                return True
+            return self._probe(list(fetches(db, "(FROM state WHERE action NOT NULL)")))
+
+        members = choose_members(db, keeps_any)
+        if "label" not in members:
+            self.classes = assign_ids([], self._class_list(), given.classes)
+        prepare(members)
+        if run.engine is not run.local:
+            run.engine.start(self.job)
         self.warnings += self.classes.warnings
         for follows, what in (
             (self.classes.follows_list, "classes"),
@@ -92,9 +118,11 @@ class Attempt:
                 self.warnings.append(
                     f"Ids never change once given, so they differ from the order of the {what}. info.json has them."
                 )
-        fingerprint(db, storage, self.blueprint, self.classes.ids, before)
-        for engine in {run.local, run.engine}:
-            engine.start(self.job)
+        if run.recheck and not run.dry_run:
+            compare(db, storage, self.blueprint, same_limits=False)
+            confirm(db, self._remake)
+            self.known.forget_all_but("confirmed")
+            run.fetched += db.value("SELECT count(DISTINCT key) FROM known")
         self.warnings += estimate(db, self.blueprint, self._probe)
         rows: int = db.value("SELECT count(*) FROM rows")
         log.info("Listed %s (%s).", count(rows, "row"), "; ".join(f.layout for f in self.listing.findings.values()))
@@ -110,6 +138,8 @@ class Attempt:
             for key in changed_settings(self.parent.info.recipe, run.recipe.model_dump(mode="json"))
         )
         compare(self.db, self.store.storage, self.blueprint, same_limits)
+        if run.recipe.dedup:
+            reject_copies(self.db)
         self.lots, units = assign(
             self.db, self.blueprint, self.known.lots, capacity(self.job), run.remix and not self._rounds
         )
@@ -153,14 +183,18 @@ class Attempt:
             self._done += rows
             advance("Building", self._done, self._total)
 
-    def _probe(self, works: Sequence[Work]) -> None:
-        made = make_samples(self.job, works, self.run.local.shop, lambda rows: None)
-        for row, fetched, _ in made:
-            # One that would be kept is fetched again for its shard, and counted then.
-            self.run.fetched += fetched and row.status != "kept"
-            if row.status == "kept" or row.detail == BY_FUNCTION:
-                row.reject("too_long", "")  # a reason that is judged again from the measures
+    def _remake(self, works: Sequence[Work]) -> list[Made]:
+        shop = self.run.local.shop
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            return make_samples(self.job, works, shop._replace(scratch=Path(folder)), lambda rows: None)
+
+    def _probe(self, works: Sequence[Work]) -> bool:
+        """Learn what some rows measure, and whether any would be kept."""
+        made = self._remake(works)
+        # One that would be kept is fetched again for its shard, and counted then.
+        self.run.fetched += sum(item.fetched and item.row.status != "kept" for item in made)
         self.known.add(to_table([item.row for item in made], SCHEMA), Rank.RECEIPT)
+        return any(item.row.status == "kept" for item in made)
 
     def _class_list(self) -> Sequence[str]:
         classes = self.run.recipe.classes

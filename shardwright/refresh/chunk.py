@@ -90,8 +90,8 @@ class _Chunk:
             row.reject("crashed", "its worker ran out of memory")
         except BadRowError as error:
             row.reject(*error.rejection)
-            if row.reason == "too_large" and row.media_fingerprint and not row.media_hash:
-                row.media_fingerprint += self._blueprint.limit_settings  # the verdict holds only under these limits
+            if row.reason == "too_large" and not row.media_hash:
+                row.limits_fingerprint = self._blueprint.limit_settings
 
     def _begin(self, position: int, work: Work) -> None:
         row, blueprint = work.row, self._blueprint
@@ -103,13 +103,16 @@ class _Chunk:
         if blueprint.tokenizer and not (text or "").strip() and not self._recipe.text.allow_missing:
             raise BadRowError("no_text", NO_TEXT)
         media = self._media.from_source(work) if old is None else self._media.from_old(old)
+        companion = media.get("mask" if work.mask_url else "ref_audio")
+        row.companion_hash = tar.content_hash(companion) if companion else ""
         if row.encoder_fingerprint != blueprint.encoder_fingerprint:
             row.encoder_fingerprint = row.num_frames = row.ref_num_frames = None
         with deadline(self._recipe.limits.decode_time):
             draft = _Draft(position, work, media, *blueprint.tokenize(text))
         row.num_tokens, row.unknown_tokens = blueprint.count_tokens(draft.tokens)
         row.text_hash = text_hash(draft.text, row.label)
-        self._judge(row)
+        if not self._passes_limits(row):
+            return
         if blueprint.encoder and row.num_frames is None:
             self._waiting.append(draft)
         else:
@@ -129,21 +132,26 @@ class _Chunk:
                     raise result
                 draft.media["features"], row.num_frames, row.ref_num_frames = result
                 row.encoder_fingerprint = self._blueprint.encoder_fingerprint
-                self._judge(row)
-                self._finish(draft)
+                if self._passes_limits(row):
+                    self._finish(draft)
 
-    def _judge(self, row: LedgerRow) -> None:
+    def _passes_limits(self, row: LedgerRow) -> bool:
         extent = extent_of(row)
         row.length = measure(extent, self._recipe)
-        if rejection := filters.judge(extent, self._recipe, self._blueprint.limits):
-            raise BadRowError(*rejection)
+        if verdict := filters.judge(extent, self._recipe, self._blueprint.limits):
+            row.reject(*verdict)
+        return verdict is None
 
     def _finish(self, draft: _Draft) -> None:
         _, work, media, text, tokens = draft
         members = self._blueprint.assemble(work.row, media, text, tokens, work.is_prompt, work.extra)
         if self._tools.own_filter:
-            with deadline(self._recipe.limits.decode_time):
-                self._tools.own_filter.check(work.row, members)
+            try:
+                with deadline(self._recipe.limits.decode_time):
+                    self._tools.own_filter.check(work.row, members)
+            except BadRowError as error:
+                work.row.reject(*error.rejection, rule="filter.function")
+                return
         self._write(work.row, tar.pack(work.row.key, members))
 
     def _write(self, row: LedgerRow, sample: bytes) -> None:

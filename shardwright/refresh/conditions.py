@@ -1,42 +1,69 @@
 """filter.columns: conditions on a manifest's columns, judged as the rows are listed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from shardwright.progress import count
 from shardwright.recipe.models import ColumnFilter, column_name
 from shardwright.sources.row import Row, as_name, as_number
 
 
+class Exclusion(NamedTuple):
+    rule: str
+    """The recipe's key, such as filter.columns.speaker.exclude."""
+    detail: str
+
+
 class Condition:
-    def __init__(self, name: str, rule: ColumnFilter) -> None:
-        self._name, self._column, self._rule = name, column_name(name), rule
-        self._excluded, self._included = set(rule.exclude), set(rule.include or ())
+    def __init__(self, name: str, settings: ColumnFilter) -> None:
+        self._name, self._column, self._settings = name, column_name(name), settings
+        self._key = f"filter.columns.{name}"
+        self._excluded, self._included = set(settings.exclude), set(settings.include or ())
         self._matched: set[str] = set()
 
-    def apply(self, row: Row) -> None:
-        name, rule, value = self._name, self._rule, row.value(self._column)
-        word, number = as_name(value) or "", as_number(value)
+    def judge(self, row: Row) -> Exclusion | None:
+        key, value = self._key, row.value(self._column)
+        word = as_name(value) or ""
+        if not word and row.reason is not None:  # it could not be read that far, and the gate must see that
+            return None
         spellings = {word, word.lower()} if word.lower() in ("true", "false") else {word, str(value).strip()}
-        problem = None
         if spellings & self._excluded:
             self._matched |= spellings
-            problem = f"filter.columns.{name} excludes its value"
-        elif rule.include is not None and not spellings & self._included:
-            problem = f"filter.columns.{name} does not include its value"
-        elif rule.min is not None or rule.max is not None:
-            if number is None and word:
-                row.reject("bad_row", f"its {name} is not a number such as 1.5, so it cannot be filtered")
-            elif number is None:
-                problem = f"it has no {name} to compare"
-            elif (rule.min is not None and number < rule.min) or (rule.max is not None and number > rule.max):
-                problem = f"its {name}, {number:g}, is outside filter.columns.{name}"
-        if problem and row.reason != "excluded":  # whatever else is wrong with it, so that no more is recorded
-            row.reason, row.detail = "excluded", problem
+            return Exclusion(f"{key}.exclude", f"{key} excludes its value")
+        if self._settings.include is not None and not spellings & self._included:
+            problem = "does not include its value" if word else f"needs a value, and it has no {self._name}"
+            return Exclusion(f"{key}.include", f"{key} {problem}")
+        return self._judge_number(row, as_number(value), is_blank=not word)
+
+    def _judge_number(self, row: Row, number: float | None, is_blank: bool) -> Exclusion | None:
+        name, key, low, high = self._name, self._key, self._settings.min, self._settings.max
+        if low is None and high is None:
+            return None
+        if is_blank:
+            return Exclusion(f"{key}.{'max' if low is None else 'min'}", f"{key} needs a number, and it has no {name}")
+        if number is None:
+            row.reject("bad_row", f"its {name} is not a number such as 1.5, so it cannot be filtered")
+        elif low is not None and number < low:
+            return Exclusion(f"{key}.min", f"its {name}, {number:g}, is outside {key}")
+        elif high is not None and number > high:
+            return Exclusion(f"{key}.max", f"its {name}, {number:g}, is outside {key}")
+        return None
 
     def warnings(self) -> Iterator[str]:
         """A misspelt speaker would pass for erased. The value is not quoted, since warnings stand in the report."""
         if idle := self._excluded - self._matched:
             yield (
-                f"filter.columns.{self._name} excludes {count(len(idle), 'value')} that no row has. Check the spelling "
-                "and the letter case."
+                f"{self._key} excludes {count(len(idle), 'value')} that no row has. Check the spelling and the letter "
+                "case."
             )
+
+
+def exclude(row: Row, conditions: Sequence[Condition]) -> str | None:
+    """Rejects a row that fails a condition, and returns the recipe's key for that."""
+    failed = [exclusion for condition in conditions if (exclusion := condition.judge(row))]
+    if not failed:
+        return None
+    # A list of exclusions comes first, since it may stand for an erasure.
+    rule, detail = min(failed, key=lambda exclusion: not exclusion.rule.endswith(".exclude"))
+    row.reason, row.detail = "excluded", detail  # whatever else is wrong with it, so that no more is recorded
+    return rule

@@ -10,6 +10,8 @@ import duckdb
 import pyarrow as pa
 
 _MEMORY = "480MB"
+_BATCH_ROWS = 10_000
+_BATCH_CHARACTERS = 8 << 20
 
 
 class Database:
@@ -26,6 +28,7 @@ class Database:
         self._connection.execute("SET enable_progress_bar = false")
         # The fields of a fingerprint, joined so that none can be taken for another.
         self.run("CREATE MACRO digest(fields) AS md5(array_to_string([coalesce(f, '') FOR f IN fields], chr(31)))")
+        self.run(r"CREATE MACRO is_blank(text) AS regexp_full_match(coalesce(text, ''), '[\s\p{Z}]*')")
 
     def run(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
         with self._cursor() as cursor:
@@ -35,11 +38,15 @@ class Database:
         return self.run(sql, **parameters)[0][0]
 
     def batches(self, sql: str, **parameters: Any) -> Iterator[list[tuple[Any, ...]]]:
+        """Each has a bounded number of rows and, as far as the batch before foretells it, of bytes."""
         with self._lock:
             cursor = self._connection.cursor()
         with cursor:
             cursor.execute(sql, parameters)
-            while batch := cursor.fetchmany(10_000):
+            rows = 16
+            while batch := cursor.fetchmany(rows):
+                characters = sum(len(value) for row in batch for value in row if type(value) is str)
+                rows = max(min(8 * len(batch), _BATCH_ROWS, _BATCH_CHARACTERS * len(batch) // (characters + 1)), 1)
                 yield batch
 
     def arrays(self, sql: str, **parameters: Any) -> dict[str, Any]:

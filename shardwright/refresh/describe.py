@@ -22,6 +22,7 @@ from shardwright.recipe.models import SHAPING
 from shardwright.refresh.assign import LEDGER_COLUMNS, set_staying
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.database import literal
+from shardwright.refresh.outcomes import outcome_warnings
 from shardwright.samples.notes import NOTES
 
 LEDGER_FILE = "0.parquet"
@@ -30,6 +31,15 @@ _CHANGES = """
 SELECT count(*) FILTER (p.key IS NULL), count(*) FILTER (n.key IS NULL),
     count(*) FILTER (p.checksum <> n.checksum OR p.split <> n.split)
 FROM (FROM parent WHERE status = 'kept') p FULL JOIN (FROM ledger WHERE status = 'kept') n USING (key)
+"""
+# Kept rows are settled by their shard and fingerprints; a rejected row's detail may shift with its line.
+_NEWS = """
+SELECT count(*) FROM ledger n LEFT JOIN parent p USING (key)
+WHERE (n.split, n.reason, n.shard) IS DISTINCT FROM (p.split, p.reason, p.shard)
+    OR (n.media_fingerprint NOT NULL AND
+        (n.media_fingerprint, n.labels_fingerprint, n.limits_fingerprint, n.notes)
+        IS DISTINCT FROM (p.media_fingerprint, p.labels_fingerprint, p.limits_fingerprint, p.notes))
+    OR (n.companion_hash <> '' AND p.companion_hash IS NULL AND $dedup)
 """
 _LEAKS = """
 SELECT count(*), min(example) FROM (
@@ -59,11 +69,7 @@ def is_unchanged(attempt: Attempt, info: Info) -> bool:
         return False
     if any(key.partition(".")[0] in SHAPING for key in changed_settings(before.recipe, info.recipe)):
         return False
-    # Kept rows are settled by their shard and fingerprints; a rejected row's detail may shift with its line.
-    columns = "key, split, reason, shard, media_fingerprint, labels_fingerprint"
-    return not attempt.db.value(
-        f"SELECT count(*) FROM (SELECT {columns} FROM ledger EXCEPT SELECT {columns} FROM parent)"
-    )
+    return not attempt.db.value(_NEWS, dedup=info.recipe["dedup"])
 
 
 def write_ledger(attempt: Attempt) -> tuple[Path, str]:
@@ -144,6 +150,7 @@ def describe(attempt: Attempt) -> Info:
         shards=shards,
     )
     info.warnings = [*attempt.warnings, *_note_warnings(attempt, info), *_warnings(attempt, info, example)]
+    info.warnings += outcome_warnings(db, recipe, "ledger")
     return info
 
 
@@ -183,7 +190,6 @@ def _warnings(attempt: Attempt, info: Info, leaked: str | None) -> list[str]:
         WHERE l.status = 'kept' AND r.duration > 1.25 * l.num_samples / $rate + 0.25""",
         rate=recipe.audio.sample_rate,
     )[0]
-    empty = [name for name, share in recipe.splits.fractions.items() if share and name not in info.splits]
     possible: list[tuple[Any, str]] = [
         (
             limits_text and info.tokenizer and info.tokenizer.name == "bytes",
@@ -203,11 +209,6 @@ def _warnings(attempt: Attempt, info: Info, leaked: str | None) -> list[str]:
         ),
         (short, f"Much shorter than their manifest says, and perhaps cut: {count(short, 'clip')}, such as {one}."),
         (info.rejected.get("no_text"), "To keep the rows that have no text, add --set text.allow_missing=true"),
-        (
-            empty,
-            f"No sample fell into the split {', '.join(empty)}. "
-            "Raise its fraction, or change splits.salt or splits.by.",
-        ),
         (
             not cosmos_can_read(info.members),
             "No Cosmos manifest was written, since Cosmos cannot read members with two dots.",

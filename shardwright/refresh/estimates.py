@@ -4,16 +4,15 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from shardwright.dataset.ledger import LedgerRow
-from shardwright.errors import Rejection
+from shardwright.refresh.assign import fetches
 from shardwright.refresh.database import Database
-from shardwright.refresh.work import WORK_COLUMNS, Work
+from shardwright.refresh.work import Work
 from shardwright.samples import filters
 from shardwright.samples.blueprint import Blueprint
 from shardwright.samples.length import Extent
 
 _PROBES = 3
-_SCHEMA = pa.schema([("n", pa.int64()), ("reason", pa.string()), ("detail", pa.string())])
+ESTIMATED = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in filters.Verdict._fields)])
 _CLAIMS = """
 SELECT n, r.duration, r.ref_duration, k.num_tokens, CASE WHEN k.num_tokens IS NULL THEN l.text END
 FROM rows r JOIN listed l USING (n)
@@ -28,10 +27,8 @@ WHERE r.file_reason IS NULL AND l.stop IS NULL
 QUALIFY row_number() OVER (PARTITION BY r.source, e.reason
     ORDER BY CASE e.reason WHEN 'too_long' THEN r.source_bytes ELSE -r.source_bytes END, r.key) <= {_PROBES}
 """
-_UNSEEN = f"""
-SELECT r.id, r.key, r.source, r.path, r.split, r.label, r.dataset_id, r.media_fingerprint, r.labels_fingerprint,
-    {WORK_COLUMNS}
-FROM probes JOIN rows r USING (n) JOIN listed l USING (n) ANTI JOIN known USING (key, media_fingerprint) ORDER BY n
+_UNSEEN = """
+CREATE TABLE unseen AS FROM probes JOIN rows USING (n) ANTI JOIN known USING (key, media_fingerprint)
 """
 _SEEN = """
 SELECT r.source, r.id, r.duration, l.text, max(k.num_samples), max(k.ref_num_samples)
@@ -40,15 +37,16 @@ WHERE k.num_samples NOT NULL GROUP BY ALL ORDER BY r.id
 """
 
 
-def estimate(db: Database, blueprint: Blueprint, decode: Callable[[Sequence[Work]], None]) -> list[str]:
+def estimate(db: Database, blueprint: Blueprint, decode: Callable[[Sequence[Work]], object]) -> list[str]:
     """Fill the table `estimated`, and return warnings. `decode` adds what it finds to `known`."""
-    db.create("estimated", _SCHEMA.empty_table())
     if blueprint.kind != "audio" or not blueprint.limits:
         return []
     recipe, rate = blueprint.recipe, blueprint.recipe.audio.sample_rate
     needs_tokens = any("duration" not in limit.key for limit, _ in blueprint.limits)
 
-    def judge(text: str | None, tokens: int | None, samples: int, reference: int, estimated: bool) -> Rejection | None:
+    def judge(
+        text: str | None, tokens: int | None, samples: int, reference: int, estimated: bool
+    ) -> filters.Verdict | None:
         tokens = len(blueprint.tokenize(text)[1]) if tokens is None and needs_tokens else tokens
         return filters.judge(Extent(tokens or 0, samples, reference), recipe, blueprint.limits, estimated)
 
@@ -57,14 +55,15 @@ def estimate(db: Database, blueprint: Blueprint, decode: Callable[[Sequence[Work
             (n, judge(text, tokens, round(seconds * rate), round(min(max(reference or 0, 0), 1e12) * rate), True))
             for n, seconds, reference, tokens, text in batch
         )
-        db.insert_tuples("estimated", _SCHEMA, [(n, *verdict) for n, verdict in verdicts if verdict])
+        db.insert_tuples("estimated", ESTIMATED, [(n, *verdict) for n, verdict in verdicts if verdict])
     # Without its reference clip's duration, a row may be longer than it seems.
     db.run(
         "DELETE FROM estimated WHERE reason = 'too_short' AND n IN (SELECT n FROM listed WHERE ref_url NOT NULL AND "
         "ref_duration IS NULL)"
     )
     db.run(_CHOOSE)
-    decode([_probe(*fields) for fields in db.run(_UNSEEN)])
+    db.run(_UNSEEN)
+    decode(list(fetches(db, "unseen")))
     wrong = {}
     for source, name, claimed, text, samples, reference in db.run(_SEEN):
         if source not in wrong and judge(text, None, samples, reference or 0, False) is None:
@@ -78,29 +77,3 @@ def estimate(db: Database, blueprint: Blueprint, decode: Callable[[Sequence[Work
                 source=source,
             )
     return list(wrong.values())
-
-
-def _probe(
-    name: str,
-    key: str,
-    source: str,
-    path: str,
-    split: str,
-    label: int | None,
-    dataset_id: int,
-    media: str,
-    labels: str,
-    *rest: object,
-) -> Work:
-    row = LedgerRow(
-        name,
-        key,
-        source,
-        path,
-        split,
-        label=label,
-        dataset_id=dataset_id,
-        media_fingerprint=media,
-        labels_fingerprint=labels,
-    )
-    return Work(row, "fetch", key, *rest)  # type: ignore[arg-type]

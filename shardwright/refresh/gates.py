@@ -6,25 +6,14 @@ from typing import Any
 from shardwright.dataset.info import Info
 from shardwright.dataset.log import Entry
 from shardwright.errors import BROKEN, BlockedError
-from shardwright.recipe import Recipe
 from shardwright.refresh.database import Database
-from shardwright.refresh.own_filter import BY_FUNCTION
+from shardwright.refresh.losses import ALWAYS_TOLERATED, Side, first_loss
 
 GATES = ("broken", "shrink", "hold")
-_ALWAYS_TOLERATED = 10
-# A sample is excused if a changed setting took it away: its source left the recipe, a filter now rejects it, or it
-# moved to another split.
-_LOSSES = """
-WITH before AS (
-    SELECT p.{column} AS name, count(*) AS samples, count(*) FILTER (
-        NOT list_contains($sources, p.source)
-        OR ($filters_changed AND n.status = 'rejected' AND NOT list_contains($broken, n.reason))
-        OR (n.detail = $by_function AND $function_changed)
-        OR ($splits_changed AND n.{column} <> p.{column})) AS excused
-    FROM parent p LEFT JOIN ledger n USING (key) WHERE p.status = 'kept' GROUP BY ALL
-), now AS (SELECT {column} AS name, count(*) AS remaining FROM ledger WHERE status = 'kept' GROUP BY ALL)
-SELECT name, samples, samples - excused - coalesce(remaining, 0), remaining IS NULL FROM before
-    LEFT JOIN now USING (name) ORDER BY name
+_COUNTS = f"""
+SELECT source, count(*), count(*) FILTER (reason IN {BROKEN}), count(*) FILTER (reason = 'bad_row'),
+    count(*) FILTER (reason = 'excluded')
+FROM ledger GROUP BY source ORDER BY source
 """
 
 
@@ -36,49 +25,33 @@ def check_hold(entry: Entry, allow: Collection[str], hold_at_start: int | None) 
         )
 
 
-def problems(db: Database, info: Info, parent: Info | None, recipe: Recipe, allow: Collection[str]) -> Iterator[str]:
-    if not info.kept:
-        yield f"All {info.rows:,} rows were rejected. {_commonest(db, 'true')}"
+def problems(db: Database, before: Side | None, after: Side, allow: Collection[str]) -> Iterator[str]:
+    rows, kept = db.run("SELECT count(*), count(*) FILTER (status = 'kept') FROM ledger")[0]
+    if not kept:
+        yield f"All {rows:,} rows were rejected. {_commonest(db, 'true')}"
         return
-    for name, source in info.sources.items() if "broken" not in allow else ():
-        if source.broken > max(_ALWAYS_TOLERATED, recipe.gates.max_broken * source.rows):
-            example = _commonest(db, "source = $source AND list_contains($broken, reason)", source=name, broken=BROKEN)
+    if "broken" not in allow:
+        yield from _broken(db, after.recipe["gates"]["max_broken"])
+    if before is not None and "shrink" not in allow and (loss := first_loss(db, before, after)):
+        yield loss
+
+
+def side_of(info: Info, ledger: str) -> Side:
+    is_dictionary = bool(info.tokenizer and info.tokenizer.symbols)  # which ends even an empty text with |
+    return Side(ledger, info.recipe, info.code.get("function"), blank_tokens=int(is_dictionary))
+
+
+def _broken(db: Database, share: float) -> Iterator[str]:
+    for name, rows, broken, malformed, excluded in db.run(_COUNTS):
+        if broken <= max(ALWAYS_TOLERATED, share * rows):
+            # Nobody looks at an excluded row's file, so such rows must not water the broken files down.
+            broken, rows = broken - malformed, rows - excluded
+        if broken > max(ALWAYS_TOLERATED, share * rows):
+            example = _commonest(db, f"source = $source AND reason IN {BROKEN}", source=name)
             yield (
-                f"{source.broken:,} of the {source.rows:,} rows of the source {name} are broken, more than "
-                "gates.max_broken "
-                f"({recipe.gates.max_broken:.0%}). {example} Mend the source, or go on with --allow broken."
+                f"{broken:,} of the {rows:,} rows of the source {name} are broken, more than gates.max_broken "
+                f"({share:.0%}). {example} Mend the source, or go on with --allow broken."
             )
-    if parent is not None and "shrink" not in allow:
-        yield from _shrunk(db, info, parent, recipe)
-
-
-def _shrunk(db: Database, info: Info, parent: Info, recipe: Recipe) -> Iterator[str]:
-    now, before = info.recipe, parent.recipe
-
-    def changed(keys: Collection[str], source_keys: Collection[str]) -> bool:
-        old = {source["name"]: source for source in before["sources"]}
-        in_sources = any(old.get(s["name"], s).get(key) != s[key] for s in now["sources"] for key in source_keys)
-        return in_sources or any(before.get(key) != now[key] for key in keys)
-
-    for column in ("source", "split"):
-        for name, samples, lost, emptied in db.run(
-            _LOSSES.format(column=column),
-            sources=[source.name for source in recipe.sources],
-            broken=BROKEN,
-            by_function=BY_FUNCTION,
-            function_changed=info.code.get("function") != parent.code.get("function"),
-            filters_changed=changed(
-                ("filter", "length", "text", "dedup", "limits", "audio", "image", "encoder"), ("columns",)
-            ),
-            splits_changed=changed(("splits",), ("split", "columns")),
-        ):
-            if (emptied and lost > 0) or lost > max(_ALWAYS_TOLERATED, recipe.gates.max_shrink * samples):
-                how_many = "all" if emptied else f"{lost:,} of"
-                yield (
-                    f"The {column} {name} would lose {how_many} its {samples:,} samples. If that is right, go on with "
-                    "--allow shrink."
-                )
-                return
 
 
 def _commonest(db: Database, condition: str, **parameters: Any) -> str:

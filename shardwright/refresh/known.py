@@ -16,8 +16,18 @@ from shardwright.dataset.ledger import LedgerRow, schema_of
 from shardwright.dataset.store import RECEIPT, Store, Version
 from shardwright.progress import count
 from shardwright.refresh.database import Database, literal
+from shardwright.samples.filters import REASONS
 
 SCHEMA = schema_of(LedgerRow)
+# The first release named the rule only in the detail, and wrote the limits' fingerprint behind the media's.
+_AS_OF_TODAY = f"""
+SELECT * REPLACE (
+    coalesce(rule, CASE WHEN detail = 'filter.function rejected it' THEN 'filter.function'
+        WHEN reason IN {REASONS} THEN nullif(regexp_extract(detail, 'filter\\.\\w+'), '')
+        WHEN reason = 'duplicate' AND media_hash NOT NULL THEN 'dedup' END) AS rule,
+    media_fingerprint[:32] AS media_fingerprint,
+    coalesce(limits_fingerprint, nullif(media_fingerprint[33:], '')) AS limits_fingerprint)
+"""
 
 
 class Rank(IntEnum):
@@ -86,11 +96,24 @@ class Known:
                 f"UNION ALL BY NAME FROM read_parquet({literal(scratch / f'parent-{name}')}, hive_partitioning = false)"
             )
         # By name, so that a ledger from before a column was added still reads.
-        db.run(f"CREATE VIEW parent AS (SELECT * EXCLUDE (rank, lot) FROM learnt LIMIT 0) {' '.join(copies)}")
         db.run(
-            f"""CREATE VIEW known AS FROM learnt UNION ALL BY NAME
-            SELECT parent.*, {Rank.PARENT:d} AS rank, lot FROM parent LEFT JOIN inherited USING (shard)
-            WHERE parent.shard IS NULL OR lot NOT NULL"""
+            f"""CREATE VIEW parent AS {_AS_OF_TODAY}
+            FROM ((SELECT * EXCLUDE (rank, lot) FROM learnt LIMIT 0) {" ".join(copies)})"""
+        )
+        self._define_known("parent")
+
+    def forget_all_but(self, table: str) -> None:
+        """Only the samples that have their key, checksum and notes in `table` stay known."""
+        confirmed = f"SELECT (key, checksum, coalesce(notes, '')) FROM {table}"
+        is_confirmed = f"status = 'kept' AND (key, checksum, coalesce(notes, '')) IN ({confirmed})"
+        self._db.run(f"DELETE FROM learnt WHERE ({is_confirmed}) IS NOT true")
+        self._define_known(f"(FROM parent WHERE {is_confirmed})")
+
+    def _define_known(self, parent: str) -> None:
+        self._db.run(
+            f"""CREATE OR REPLACE VIEW known AS {_AS_OF_TODAY} FROM learnt UNION ALL BY NAME
+            SELECT p.*, {Rank.PARENT:d} AS rank, lot FROM {parent} p LEFT JOIN inherited USING (shard)
+            WHERE p.shard IS NULL OR lot NOT NULL"""
         )
 
 
@@ -104,8 +127,8 @@ def _read_receipt(store: Store, url: str) -> tuple[Shard, pa.Table] | None:
     """Receipts are hints, so one that cannot be read is as good as none."""
     try:
         table = pq.read_table(io.BytesIO(store.storage.read(url)), use_threads=False)
-        return Shard.model_validate_json((table.schema.metadata or {})[b"shard"]), table.select(SCHEMA.names).cast(
-            SCHEMA
-        )
+        shard = Shard.model_validate_json((table.schema.metadata or {})[b"shard"])
+        columns = pa.schema(field for field in SCHEMA if field.name in table.schema.names)  # an older one has fewer
+        return shard, table.select(columns.names).cast(columns)
     except (OSError, KeyError, ValidationError, pa.ArrowException):
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import count, islice
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -18,7 +18,7 @@ from shardwright.processes import Pool
 from shardwright.progress import advance
 from shardwright.recipe import Recipe, Source
 from shardwright.recipe.models import column_name, split_name
-from shardwright.refresh.conditions import Condition
+from shardwright.refresh.conditions import Condition, exclude
 from shardwright.refresh.database import Database, table_of
 from shardwright.refresh.stamps import stamp_ahead
 from shardwright.sources.discovery import read_source
@@ -27,12 +27,13 @@ from shardwright.sources.row import Row, as_name
 from shardwright.storage import Storage
 
 _BATCH = 20_000
+_BATCH_CHARACTERS = 8 << 20
 _ROW = schema_of(Row)
 _SCHEMA = pa.schema(
     [
         *_ROW,
         ("n", pa.int64()),
-        *((name, pa.string()) for name in ("source", "file", "companions", "split_group", "extra")),
+        *((name, pa.string()) for name in ("source", "file", "companions", "split_group", "extra", "rule")),
     ]
 )
 _fields = attrgetter(*_ROW.names)
@@ -42,8 +43,6 @@ _split_name = cache(split_name)
 @dataclass
 class Listing:
     kind: str = ""
-    has: set[str] = field(default_factory=set)
-    """What any row has, of text, label, ref_audio and mask."""
     findings: dict[str, Findings] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -78,11 +77,6 @@ def list_rows(db: Database, storage: Storage, pool: Pool, recipe: Recipe, kind_b
             )
     listing.warnings += [warning for condition in conditions for warning in condition.warnings()]
     _settle_kind(db, recipe, listing, kind_before)
-    flags = db.run(
-        "SELECT count(text_url) + count(*) FILTER (text <> ''), count(label), count(ref_url), count(mask_url) FROM "
-        "listed"
-    )[0]
-    listing.has = {name for name, flag in zip(("text", "label", "ref_audio", "mask"), flags, strict=True) if flag}
     return listing
 
 
@@ -94,7 +88,7 @@ def _store(db: Database, rows: Iterator[tuple[Any, ...]], source: Source, stamp:
 
     listed, storing = 0, None
     with ThreadPoolExecutor(1) as thread:
-        while batch := list(islice(rows, _BATCH)):
+        for batch in _batches(rows):
             try:
                 table = table_of(batch, _SCHEMA)
             except UnicodeEncodeError:
@@ -106,6 +100,19 @@ def _store(db: Database, rows: Iterator[tuple[Any, ...]], source: Source, stamp:
     if storing:
         storing.result()
     return listed
+
+
+def _batches(rows: Iterator[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
+    text, extra = map(_SCHEMA.names.index, ("text", "extra"))
+    batch, characters = [], 0
+    for fields in rows:
+        batch.append(fields)
+        characters += len(fields[text] or "") + len(fields[extra] or "")
+        if len(batch) == _BATCH or characters > _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
 
 
 def _completed(
@@ -126,8 +133,7 @@ def _completed(
             unseen -= seen_columns
         if row.dataset_id is None:
             row.dataset_id = source.dataset_id
-        for condition in conditions:
-            condition.apply(row)
+        rule = exclude(row, conditions) if conditions else None
         row.split = row.split and _split_name(row.split)
         file = row.path if row.part or not row.url else urls.relative(row.url, findings.root) or row.path
         companions = None
@@ -140,7 +146,7 @@ def _completed(
             else None
         )
         group = None if by == "file" else as_name(row.value(by))
-        yield _fields(row) + (next(numbers), source.name, file, companions, group, extra)  # noqa: RUF005
+        yield _fields(row) + (next(numbers), source.name, file, companions, group, extra, rule)  # noqa: RUF005
 
 
 def _printable(fields: tuple[Any, ...]) -> list[Any]:

@@ -29,9 +29,8 @@ def write_manifests(attempt: Attempt) -> str | None:
         return None
     try:
         gates.check_hold(attempt.entry, run.allow, run.hold_at_start)
-        if problems := list(
-            gates.problems(attempt.db, info, attempt.parent.info if attempt.parent else None, run.recipe, run.allow)
-        ):
+        before = attempt.parent and gates.side_of(attempt.parent.info, "parent")
+        if problems := list(gates.problems(attempt.db, before, gates.side_of(info, "ledger"), run.allow)):
             raise BlockedError(" ".join([*problems, *attempt.listing.warnings]))  # which may name the cause
     except BlockedError as error:
         raise BlockedError(str(error), summarise(attempt, info, published=False)) from None

@@ -6,6 +6,7 @@ from typing import Any
 from shardwright.dataset.info import Info
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.known import Rank
+from shardwright.refresh.outcomes import outcome_warnings
 
 Summary = dict[str, Any]
 _DRY_RUN = """
@@ -14,6 +15,10 @@ SELECT (SELECT count(*) FROM rows), count(*) FILTER (action = 'fetch'),
     count(*) FILTER (action = 'relabel'), count(*) FILTER (action = 'copy'),
     (SELECT count(*) FROM parent ANTI JOIN (FROM state WHERE status = 'kept') USING (key) WHERE status = 'kept')
 FROM work
+"""
+_RECHECKED = """
+SELECT count(*), coalesce(sum(source_bytes), 0) FROM rows ANTI JOIN estimated USING (n)
+WHERE reason IS NULL AND file_reason IS NULL
 """
 
 
@@ -44,6 +49,8 @@ def summarise(attempt: Attempt, info: Info, published: bool) -> Summary:
 
 def summarise_dry_run(attempt: Attempt) -> Summary:
     rows, fetch, fetch_bytes, relabel, copy, remove = attempt.db.run(_DRY_RUN)[0]
+    if attempt.run.recheck:  # what differs, and so what is written, shows only then
+        fetch, fetch_bytes = attempt.db.run(_RECHECKED)[0]
     inherited = attempt.parent.info.shards if attempt.parent else []
     return {
         "version": attempt.entry.version or None,
@@ -63,6 +70,6 @@ def summarise_dry_run(attempt: Attempt) -> Summary:
             "write_shards": attempt.planned_units,
         },
         "held": attempt.entry.hold is not None,
-        "warnings": attempt.warnings,
+        "warnings": [*attempt.warnings, *outcome_warnings(attempt.db, attempt.run.recipe, "state")],
         "destination": attempt.store.destination,
     }

@@ -1,0 +1,54 @@
+"""The table `files`: what a look at each row's files shows, before any is read.
+
+Its columns are n, stamp (of all the row's media), source_bytes, and the reason and the detail of a row whose file is
+missing, empty or too large.
+"""
+
+from shardwright.dataset.info import Info
+from shardwright.errors import BROKEN
+from shardwright.recipe import Recipe
+from shardwright.refresh.database import Database
+from shardwright.refresh.stamps import stamp_files
+from shardwright.storage import Storage
+
+# A broken file may have been caught half uploaded, so it is always looked at again. Embedded media has a fresh hash.
+_TRUSTED = f"""
+CREATE TABLE trusted AS SELECT n, stamp, source_bytes FROM identified JOIN parent p USING (key, files)
+WHERE list_contains($sources::TEXT[], p.source) AND stamp NOT NULL AND coalesce(p.reason, '') NOT IN {BROKEN}
+    AND n NOT IN (SELECT n FROM listed WHERE part NOT NULL)
+"""
+_NEEDED = """
+SELECT unnest([CASE WHEN stamp IS NULL THEN url END, ref_url, mask_url]) AS url
+FROM listed SEMI JOIN (FROM identified WHERE reason IS NULL) USING (n) ANTI JOIN trusted USING (n)
+"""
+_FILES = """
+CREATE TABLE files AS
+WITH found AS (
+    SELECT n, coalesce(l.bytes, media.bytes) AS source_bytes,
+        concat_ws(' ', coalesce(l.stamp, media.stamp), ref.stamp, mask.stamp) AS stamps,
+        greatest(source_bytes, ref.bytes, mask.bytes) AS largest,
+        CASE WHEN coalesce(l.stamp, media.stamp) IS NULL THEN 'the file does not exist'
+            WHEN l.ref_url NOT NULL AND ref.url IS NULL THEN 'its reference clip does not exist'
+            WHEN l.mask_url NOT NULL AND mask.url IS NULL THEN 'its mask does not exist' END AS absent
+    FROM listed l ANTI JOIN trusted USING (n)
+    LEFT JOIN stamps media ON media.url = l.url
+    LEFT JOIN stamps ref ON ref.url = l.ref_url
+    LEFT JOIN stamps mask ON mask.url = l.mask_url
+    UNION ALL SELECT n, source_bytes, stamp, source_bytes, NULL FROM trusted)
+SELECT n, CASE WHEN absent IS NULL THEN stamps END AS stamp, source_bytes,
+    CASE WHEN absent NOT NULL THEN 'missing' WHEN source_bytes = 0 THEN 'empty'
+        WHEN largest > $file_size THEN 'too_large' END AS reason,
+    CASE reason WHEN 'missing' THEN absent WHEN 'empty' THEN 'the file has 0 bytes'
+        WHEN 'too_large' THEN format('{:,} bytes is over limits.file_size', largest) END AS detail
+FROM found
+"""
+
+
+def look_up_files(db: Database, storage: Storage, recipe: Recipe, trusted: Info | None) -> None:
+    """Reads `listed`, `identified` and `parent`. Immutable sources keep the stamps of the version `trusted`."""
+    # The promise is about files, so it does not cover a source that now points at others.
+    places = {(s["name"], s["path"], s["root"]) for s in trusted.recipe["sources"]} if trusted else set()
+    db.run(_TRUSTED, sources=[s.name for s in recipe.sources if s.immutable and (s.name, s.path, s.root) in places])
+    stamp_files(db, storage, _NEEDED)
+    db.run(_FILES, file_size=int(recipe.limits.file_size))
+    db.run("DROP TABLE stamps; DROP TABLE needed; DROP TABLE trusted")

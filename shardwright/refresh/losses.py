@@ -1,0 +1,147 @@
+"""What a version lost against the last one: a function of their two ledgers and their two recipes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from shardwright.refresh.database import Database, literal
+from shardwright.refresh.excuses import Excuses
+
+ALWAYS_TOLERATED = 10
+_MOST = 0.5
+_REMEDY = "If that is right, go on with --allow shrink."
+# What a sample can have, by its role in a manifest.
+_PARTS = {"text": "text", "label": "label", "mask": "mask", "ref_audio": "reference clip", "speaker": "speaker"}
+
+
+class Side(NamedTuple):
+    """One of the two versions."""
+
+    ledger: str
+    """The name of its table."""
+    recipe: Mapping[str, Any]
+    """As info.json records it."""
+    function: str | None = None
+    """The fingerprint of its filter.function."""
+    blank_tokens: int = 0
+    """How many its tokenizer gives for no text."""
+
+
+class _Group(NamedTuple):
+    """The counts of one source or split."""
+
+    name: str
+    samples: int
+    """In the last version."""
+    excused: int
+    left: int
+    """Without an excuse, whatever became of them."""
+    rejected: int
+    """Without an excuse, though the source still lists them."""
+    commonest_reason: str | None
+    now: int
+
+
+# A row of the first release has no companion_hash, but the stamp of its mask follows its own.
+_SIDE = """
+CREATE OR REPLACE VIEW {name} AS SELECT *,
+    coalesce(num_tokens > {blank_tokens}, false) AS has_text,
+    coalesce(label >= 0, false) AS has_label,
+    coalesce(width NOT NULL AND coalesce(companion_hash <> '', contains(stamp, ' ')), false) AS has_mask,
+    ref_num_samples NOT NULL AS has_ref_audio,
+    speaker NOT NULL AS has_speaker
+FROM {ledger}
+"""
+_FATES = """
+CREATE OR REPLACE VIEW fates AS
+SELECT {name} AS name, new.reason, new.rule,
+    coalesce(new.status = 'kept' AND {stays}, false) AS stays,
+    NOT coalesce(new.status = 'kept' AND {stays}, false)
+        AND ({for_leaving} OR coalesce(new.status = 'kept' AND {for_moving}, false)) AS excused,
+    new.key IS NULL AND {for_a_new_key} AS has_new_key,
+    {parts}
+FROM (FROM old_side WHERE status = 'kept') old LEFT JOIN new_side new USING (key)
+"""
+# A sample that dedup drops has a copy that stays.
+_GROUPS = """
+SELECT name, count(*), count(*) FILTER (excused), count(*) FILTER (NOT (stays OR excused OR has_new_key)),
+    count(*) FILTER (is_lost), mode(reason ORDER BY reason) FILTER (is_lost), coalesce(any_value(now), 0), {parts}
+FROM (SELECT *, NOT excused AND reason NOT NULL AND rule IS DISTINCT FROM 'dedup' AS is_lost FROM fates)
+LEFT JOIN (SELECT {column} AS name, count(*) AS now, {parts_now} FROM new_side WHERE status = 'kept' GROUP BY ALL)
+    USING (name)
+GROUP BY name ORDER BY name
+"""
+
+
+def first_loss(db: Database, before: Side, after: Side) -> str | None:
+    """The message for the plainest loss that is over gates.max_shrink."""
+    excuses = Excuses(before.recipe, after.recipe, before.function != after.function)
+    share = after.recipe["gates"]["max_shrink"]
+    for name, side in (("old_side", before), ("new_side", after)):
+        db.run(_SIDE.format(name=name, ledger=side.ledger, blank_tokens=side.blank_tokens))
+    if share < 1 and (problem := _another_dataset(before.recipe, after.recipe, excuses)):
+        return f"{problem} Check the destination. {_REMEDY}"
+    for column in ("source", "split"):
+        for group, parts in _groups(db, column, excuses):
+            if problem := _lost_samples(column, group, share) or _lost_parts(group, parts, share):
+                return f"The {column} {group.name} {problem} {_REMEDY}"
+    return None
+
+
+def _another_dataset(before: Mapping[str, Any], after: Mapping[str, Any], excuses: Excuses) -> str | None:
+    if before["kind"] != after["kind"]:
+        return f"The dataset would lose all its {before['kind']} samples, and hold {after['kind']} samples instead."
+    if not excuses.shares_a_source:
+        return "The dataset would lose all its samples, since the recipe has none of the last version's sources."
+    return None
+
+
+def _groups(db: Database, column: str, excuses: Excuses) -> Iterator[tuple[_Group, dict[str, list[int]]]]:
+    """With each part's counts: how many had it, how many of those stay without it, and how many have it now."""
+    renames = "".join(f" WHEN {literal(old)} THEN {literal(new)}" for old, new in excuses.renamed.items())
+    db.run(
+        _FATES.format(
+            name=f"CASE old.source{renames} ELSE old.source END" if column == "source" and renames else f"old.{column}",
+            stays=f"new.{column} = old.{column}",
+            for_leaving=excuses.for_leaving(),
+            for_moving=excuses.for_moving(),
+            for_a_new_key=excuses.for_a_new_key(),
+            parts=", ".join(
+                f"old.has_{role} AND NOT {excuses.for_lacking(role)} AS had_{role}, new.has_{role}" for role in _PARTS
+            ),
+        )
+    )
+    counts = (
+        f"[count(*) FILTER (had_{role}), count(*) FILTER (had_{role} AND stays AND NOT has_{role}), "
+        f"coalesce(any_value({role}_now), 0)]"
+        for role in _PARTS
+    )
+    counts_now = (f"count(*) FILTER (has_{role}) AS {role}_now" for role in _PARTS)
+    for row in db.run(_GROUPS.format(column=column, parts=", ".join(counts), parts_now=", ".join(counts_now))):
+        yield _Group(*row[: -len(_PARTS)]), dict(zip(_PARTS, row[-len(_PARTS) :], strict=True))
+
+
+def _lost_samples(column: str, group: _Group, share: float) -> str | None:
+    samples, fewer = group.samples, group.samples - group.excused - group.now
+    cause = f" Most of those that it still lists are now {group.commonest_reason}." if group.rejected else ""
+    if fewer > 0 and not group.now:
+        return f"would lose all its {samples:,} samples.{cause}"
+    # New rows make up for rows that left the source, as in a rolling window, but not for rows that went bad.
+    if _is_too_many(lost := max(fewer, group.rejected), samples, share):
+        return f"would lose {lost:,} of its {samples:,} samples.{cause}"
+    # A small split that is drawn from a rolling window is wholly replaced now and then.
+    if _is_too_many(group.left, samples, max(share, _MOST)) and (column == "source" or group.left > ALWAYS_TOLERATED):
+        return f"would lose {group.left:,} of its {samples:,} samples, and hold others in their place."
+    return None
+
+
+def _lost_parts(group: _Group, parts: dict[str, list[int]], share: float) -> str | None:
+    for role, (had, lost, have_now) in parts.items():
+        if had == group.samples:  # then a new sample without it cannot stand in for an old one
+            lost = max(lost, min(had - group.excused, group.now) - have_now)
+        if _is_too_many(lost, had, share) or (lost > share * had and not have_now):
+            return f"would lose the {_PARTS[role]} of {lost:,} of the {had:,} samples that have one."
+    return None
+
+
+def _is_too_many(lost: int, of: int, share: float) -> bool:
+    return lost > share * of and (lost > ALWAYS_TOLERATED or lost == of)

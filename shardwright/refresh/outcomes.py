@@ -1,0 +1,79 @@
+"""Warnings about what becomes of the rows. A dry run gives them too, for what it can foresee.
+
+Warnings stand in the report, so none names an excluded row.
+"""
+
+from collections.abc import Iterator
+
+from shardwright.progress import count
+from shardwright.recipe import Recipe
+from shardwright.refresh.database import Database
+
+_NAMED = 20
+_EMPTY = """
+WITH empty AS (SELECT {column} FROM {table} GROUP BY ALL HAVING bool_and(status = 'rejected')),
+causes AS (
+    SELECT {column} AS name, reason, count(*) AS rows, min(detail) AS detail
+    FROM {table} SEMI JOIN empty USING ({column}) GROUP BY ALL)
+SELECT name, sum(rows), first((reason, rows, detail) ORDER BY rows DESC, reason) FROM causes GROUP BY name ORDER BY name
+"""
+_RETURNING = """
+SELECT count(*), min(now.id) FROM {table} now JOIN parent USING (key)
+WHERE now.status = 'kept' AND parent.reason = 'excluded'
+"""
+_WITH_AN_EXCLUDED_REFERENCE = f"""
+WITH referring AS (
+    SELECT n FROM listed WHERE ref_url IN (SELECT url FROM listed WHERE ends_with(rule, '.exclude')))
+SELECT count(*), min(now.id, {_NAMED}) FROM referring JOIN rows USING (n) JOIN {{table}} now USING (key)
+WHERE now.status = 'kept'
+"""
+
+
+def outcome_warnings(db: Database, recipe: Recipe, table: str) -> list[str]:
+    """`table` has a status for every row."""
+    return [*_empty(db, table), *_undrawn(db, recipe, table), *_exclusions(db, table)]
+
+
+def _empty(db: Database, table: str) -> Iterator[str]:
+    for column in ("source", "split"):
+        for name, rows, (reason, most, detail) in db.run(_EMPTY.format(column=column, table=table)):
+            yield (
+                f"The {column} {name} comes out empty: all its rows are rejected, {most:,} of {rows:,} as {reason} "
+                f"({detail})."
+            )
+
+
+def _undrawn(db: Database, recipe: Recipe, table: str) -> Iterator[str]:
+    """Splits with a fraction that no row fell into."""
+    present = {split for (split,) in db.run(f"SELECT DISTINCT split FROM {table}")}
+    undrawn = ", ".join(name for name, share in recipe.splits.fractions.items() if share and name not in present)
+    if not undrawn:
+        return
+    given = db.run("SELECT source, list(DISTINCT coalesce(split, 'train')) FROM listed GROUP BY source ORDER BY source")
+    if any("train" in splits for _, splits in given):
+        yield f"No sample fell into the split {undrawn}. Raise its fraction, or change splits.salt or splits.by."
+        return
+    names = sorted({split for _, splits in given for split in splits})
+    remedy = "To draw from one of those, make it a source of its own, with split: train."
+    if len(recipe.sources) == len(names) == 1:
+        remedy = "To draw from that, add --set sources.0.split=train"
+    yield (
+        f"No sample fell into the split {undrawn}: it is drawn from train, and the sources' rows are all in "
+        f"{', '.join(names)}. {remedy}"
+    )
+
+
+def _exclusions(db: Database, table: str) -> Iterator[str]:
+    returning, example = db.run(_RETURNING.format(table=table))[0]
+    if returning:
+        yield (
+            f"Excluded in the last version, and now brought back: {count(returning, 'row')}, such as {example}. If "
+            "that is not meant, check filter.columns: --set replaces a list, and does not add to it."
+        )
+    referring, examples = db.run(_WITH_AN_EXCLUDED_REFERENCE.format(table=table))[0]
+    if referring:
+        more = f" and {referring - _NAMED:,} more" if referring > _NAMED else ""
+        yield (
+            f"An excluded row's clip stays in the dataset as the reference clip of {count(referring, 'row')}: "
+            f"{', '.join(examples)}{more}. To erase that voice, exclude them too, or give them another reference."
+        )
