@@ -85,7 +85,7 @@ class Attempt:
         condemned = self.store.log.condemned(self.entry)
         self.known = Known(db, self.store, self.parent, condemned, self.scratch)
         self.warnings += [*self.listing.warnings, *self.known.warnings, *identify(db, self.listing.kind)]
-        look_up_files(db, storage, run.recipe, None if run.recheck else before)
+        self.warnings += look_up_files(db, storage, run.recipe, None if run.recheck else before)
         db.create("estimated", ESTIMATED.empty_table())
         labels = db.run("SELECT DISTINCT label FROM listed WHERE label NOT NULL AND reason IS DISTINCT FROM 'excluded'")
         self.classes = assign_ids((label for (label,) in labels), self._class_list(), given.classes)

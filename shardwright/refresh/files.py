@@ -44,11 +44,12 @@ FROM found
 """
 
 
-def look_up_files(db: Database, storage: Storage, recipe: Recipe, trusted: Info | None) -> None:
+def look_up_files(db: Database, storage: Storage, recipe: Recipe, trusted: Info | None) -> list[str]:
     """Reads `listed`, `identified` and `parent`. Immutable sources keep the stamps of the version `trusted`."""
     # The promise is about files, so it does not cover a source that now points at others.
     places = {(s["name"], s["path"], s["root"]) for s in trusted.recipe["sources"]} if trusted else set()
     db.run(_TRUSTED, sources=[s.name for s in recipe.sources if s.immutable and (s.name, s.path, s.root) in places])
-    stamp_files(db, storage, _NEEDED)
+    warnings = stamp_files(db, storage, _NEEDED)
     db.run(_FILES, file_size=int(recipe.limits.file_size))
     db.run("DROP TABLE stamps; DROP TABLE needed; DROP TABLE trusted")
+    return warnings
