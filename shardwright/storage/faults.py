@@ -15,7 +15,7 @@ _NO_ROUTE = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH)
 _BROKEN_CONNECTION = {
     "ConnectionError", "TimeoutError", "gaierror", "IncompleteRead", "IncompleteReadError", "ClientConnectionError",
     "ClientPayloadError", "HTTPClientError", "ResponseParserError", "TransportError", "ServiceRequestError",
-    "ServiceResponseError",
+    "ServiceResponseError", "HttpProcessingError",
 }  # fmt: skip
 # These count among their clients' connection errors, though no wait mends them.
 _WRONG_SETUP = {
@@ -62,6 +62,8 @@ def is_absent(error: BaseException) -> bool:
 
 def status(error: BaseException) -> int | None:
     """The HTTP status with which the server answered, if it did."""
+    if "HttpProcessingError" in _kinds(error):  # aiohttp gives a cut reply a 400 of its own
+        return None
     for link in _chain(error):
         response = getattr(link, "response", None)
         if isinstance(response, dict):

@@ -14,6 +14,7 @@ class Reply(NamedTuple):
     status: int
     body: bytes = b""
     headers: tuple[tuple[str, str], ...] = ()
+    is_cut: bool = False
 
 
 def refusal(status, code, **headers):
@@ -112,6 +113,8 @@ class _Request(BaseHTTPRequestHandler):
         for name, value in (*reply.headers, ("Content-Length", str(len(reply.body)))):
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else reply.body)
+        self.close_connection |= reply.is_cut
+        if self.command != "HEAD":
+            self.wfile.write(reply.body[:-2] if reply.is_cut else reply.body)
 
     do_GET = do_HEAD = do_PUT = do_DELETE = serve

@@ -77,6 +77,17 @@ def test_a_passing_refusal_of_a_create_is_retried(aws, clock, answer):
     assert (aws.files, len(aws.requests)) == ({"a": b"data"}, 3)
 
 
+@pytest.mark.parametrize("action", ["read", "list", "web"])
+def test_a_reply_that_is_cut_is_asked_for_again(aws, clock, action):
+    aws.files["a"], storage = b"data", Storage(aws.options)
+    aws.intercept = lambda request: aws.answer(request)._replace(is_cut=len(aws.requests) < 3)
+    if action == "list":
+        assert [file.name for file in storage.ls("s3://bucket")] == ["a"]
+    else:
+        assert storage.read("s3://bucket/a" if action == "read" else f"{aws.url}/bucket/a") == b"data"
+    assert len(aws.requests) == 3
+
+
 def test_no_client_retries_by_itself(aws, monkeypatch):
     monkeypatch.setenv(outages.SETTING, "0")
     aws.intercept = refusing(9, 503, "SlowDown")
