@@ -191,6 +191,11 @@ def test_files_whose_changes_cannot_be_seen_are_warned_of(web, tmp_path, has_eta
     assert ["--recheck" in warning for warning in warnings] == [True] * (not has_etags)
 
 
+def test_the_summary_has_that_warning(web, build, tmp_path):
+    web.files, web.has_etags = {"a.wav": clip(), "m.jsonl": jsonl([{"audio": "a.wav"}]).encode()}, False
+    assert any("no ETag" in warning for warning in build(f"{web.url}/m.jsonl", tmp_path / "out")["warnings"])
+
+
 def test_the_proxy_of_the_environment_is_used(web, aws, monkeypatch):
     for name in ("no_proxy", "NO_PROXY", "http_proxy"):
         monkeypatch.delenv(name, raising=False)
