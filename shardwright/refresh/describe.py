@@ -22,6 +22,7 @@ from shardwright.recipe.models import SHAPING
 from shardwright.refresh.assign import LEDGER_COLUMNS, set_staying
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.database import literal
+from shardwright.refresh.durations import uncut_warnings
 from shardwright.refresh.outcomes import outcome_warnings
 from shardwright.samples.notes import NOTES
 
@@ -151,6 +152,7 @@ def describe(attempt: Attempt) -> Info:
     )
     info.warnings = [*attempt.warnings, *_note_warnings(attempt, info), *_warnings(attempt, info, example)]
     info.warnings += outcome_warnings(db, recipe, "ledger")
+    info.warnings += uncut_warnings(attempt)
     return info
 
 
