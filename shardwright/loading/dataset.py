@@ -165,9 +165,9 @@ class Dataset:
             try:
                 data = self._version.store.storage.read(url, start, end)
             except FileNotFoundError:
+                self._version.store.check_not_expired(self._version.folder)
                 raise DamagedError(
-                    f"The shard {url} of version {self.version} is missing. If that version has expired, open a "
-                    "live one; `shardwright pin` keeps one for as long as a job needs it."
+                    f"The shard {url} of version {self.version} is missing. Run `shardwright validate` on the dataset."
                 ) from None
             samples = [data[at - start : at - start + size] for at, size in zip(offsets, sizes, strict=True)]
             if tuple(map(xxhash.xxh3_64_intdigest, samples)) == checksums:

@@ -40,7 +40,7 @@ def damaged_copy(stage, out, entries_left, latest):
 
 @pytest.mark.parametrize("latest", [True, False])
 @pytest.mark.parametrize(("version", "entries_left"), [(1, 0), (2, 0), (2, 1), (3, 1), (3, 2)])
-def test_a_log_that_lost_a_version_is_refused(stages, cli, tmp_path, version, entries_left, latest):
+def test_a_log_that_lost_a_version_is_refused(stages, build, cli, tmp_path, version, entries_left, latest):
     out = tmp_path / "out"
     store = damaged_copy(stages / f"published-{version}", out, entries_left, latest)
     files = sorted(out.rglob("*"))
@@ -48,6 +48,8 @@ def test_a_log_that_lost_a_version_is_refused(stages, cli, tmp_path, version, en
         store.state_or_empty()
     for command in (["info", out], ["expire", out, "--keep", 1, "--grace", 0], ["pin", out, 1], ["rollback", out, 1]):
         assert "Restore commits/" in cli(*command).err
+    with pytest.raises(UsageError, match="Restore commits/"):
+        build(stages / "raw", out)
     assert sorted(out.rglob("*")) == files
 
 
