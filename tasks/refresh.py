@@ -1,7 +1,7 @@
 """The steps of a refresh."""
 
-from shardwright.refresh import publish as steps
 from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.publishing import commit as steps
 from shardwright.refresh.run import in_turn
 from shardwright.refresh.summary import Summary
 from shardwright.tasks.step import step

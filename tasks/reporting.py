@@ -12,7 +12,7 @@ from prefect.events import emit_event
 
 from shardwright.errors import BlockedError
 from shardwright.progress import log
-from shardwright.refresh.wording import build_lines
+from shardwright.report.text import build_lines
 
 
 class _ToRun(logging.Handler):

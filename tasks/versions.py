@@ -3,9 +3,9 @@
 from typing import Any
 
 from shardwright.dataset.store import Store
-from shardwright.refresh.expire import expire
 from shardwright.tasks.step import step
 from shardwright.trainers.export import export
+from shardwright.versions.expire import expire
 
 
 @step

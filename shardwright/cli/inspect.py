@@ -30,7 +30,7 @@ def validate(
         device: Where the smoke test runs; auto takes CUDA if there is one.
         full: Load every sample, not a seeded choice.
     """
-    from shardwright.refresh.wording import validation_line
+    from shardwright.report.text import validation_line
     from shardwright.validation.validator import validate_version
 
     try:
@@ -71,10 +71,10 @@ def info(
         report(result, as_json, [])
         return
 
+    from shardwright.dataset.query import open_tables
     from shardwright.report.forecast import Question, forecast
     from shardwright.report.histogram import histogram
     from shardwright.report.measures import measures
-    from shardwright.report.tables import open_tables
     from shardwright.report.terminal import forecast_lines, histogram_lines
 
     with open_tables(found) as tables:
@@ -89,7 +89,7 @@ def info(
 def _info_lines(version: "Version") -> Iterator[str]:
     from rich.filesize import decimal
 
-    from shardwright.refresh.wording import content_lines, field, validation_line, warning_lines
+    from shardwright.report.text import content_lines, field, validation_line, warning_lines
 
     info, plain = version.info, version.info.model_dump(exclude={"shards"})
     yield f"Version {info.version} of {version.store.destination}, from {info.created}"

@@ -9,7 +9,7 @@ from shardwright.cli.output import progress, report, table
 
 def history(destination: Destination, /, *, recipe: RecipeFile = None, as_json: Json = False) -> None:
     """List the versions."""
-    from shardwright.refresh import versions
+    from shardwright.versions import history as versions
 
     def cells(entry: dict[str, Any]) -> list[Any]:
         change = (
@@ -40,8 +40,8 @@ def diff(
         first: The version to compare from.
         second: The version to compare to.
     """
-    from shardwright.refresh import versions
-    from shardwright.refresh.wording import field
+    from shardwright.report.text import field
+    from shardwright.versions import history as versions
 
     def lines() -> Iterator[str]:
         yield f"From version {first} to version {second}"
@@ -62,7 +62,7 @@ def rollback(destination: Destination, version: int, /, *, recipe: RecipeFile = 
     Args:
         version: A live version.
     """
-    from shardwright.refresh import versions
+    from shardwright.versions import history as versions
 
     result = versions.rollback(open_store(destination, recipe), version)
     lines = [
@@ -81,7 +81,7 @@ def pin(
         version: A live version.
         remove: Take the pin away.
     """
-    from shardwright.refresh import versions
+    from shardwright.versions import history as versions
 
     result = versions.pin(open_store(destination, recipe), version, remove)
     report(result, as_json, [f"Version {version} is {'not pinned' if remove else 'pinned, and will not expire'}."])
@@ -96,8 +96,8 @@ def expire(
         keep: How many of the newest versions stay. Pinned ones stay too.
         grace: Versions superseded more recently than this stay, for the jobs that still read them.
     """
-    from shardwright.refresh import expire
-    from shardwright.refresh.wording import expiry_lines
+    from shardwright.report.text import expiry_lines
+    from shardwright.versions import expire
 
     result = expire.expire(open_store(destination, recipe), keep, grace)
     report(result, as_json, expiry_lines(result))
@@ -121,7 +121,7 @@ def export(
         format: The trainer's format.
         max_samples: The length of each hubert-bin source file, in audio samples.
     """
-    from shardwright.refresh.wording import export_lines
+    from shardwright.report.text import export_lines
     from shardwright.trainers import export
 
     with progress():

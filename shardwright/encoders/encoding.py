@@ -15,7 +15,7 @@ from shardwright.errors import BadRowError, ShardwrightError, UsageError
 from shardwright.loading.decode import DECODERS
 from shardwright.loading.device import choose_device
 from shardwright.memory import cause_of, is_gpu_fault, lacks_gpu_memory, lacks_memory
-from shardwright.samples.blueprint import Blueprint
+from shardwright.samples.schema import Blueprint
 from shardwright.trainers.logmel import LogMel
 
 # The array in KEY.npz for each medium.

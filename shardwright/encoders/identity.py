@@ -8,8 +8,8 @@ import xxhash
 
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
-from shardwright.samples.blueprint import EncoderIdentity
 from shardwright.samples.code import Code, is_import_path
+from shardwright.samples.schema import EncoderIdentity
 
 _MODEL_FILES = {".bin", ".ckpt", ".h5", ".json", ".npy", ".npz", ".onnx", ".pt", ".pth", ".safetensors", ".th", ".yaml"}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Ids, Info, Shard
 from shardwright.dataset.ledger import to_table
 from shardwright.dataset.store import Store, Version
@@ -14,24 +15,23 @@ from shardwright.errors import UsageError
 from shardwright.progress import advance, count, log
 from shardwright.recipe import Recipe
 from shardwright.recipe.changes import changed_settings
-from shardwright.refresh import gates
-from shardwright.refresh.assign import assign, fetches, works_of
-from shardwright.refresh.compare import compare
-from shardwright.refresh.database import Database
-from shardwright.refresh.dedup import reject_copies
-from shardwright.refresh.engines import Engine, LocalEngine
-from shardwright.refresh.estimates import ESTIMATED, estimate
-from shardwright.refresh.files import look_up_files
-from shardwright.refresh.identity import identify
-from shardwright.refresh.known import SCHEMA, Known, Rank
-from shardwright.refresh.listing import list_rows
-from shardwright.refresh.members import choose_members
-from shardwright.refresh.recheck import confirm
-from shardwright.refresh.rows import fingerprint
-from shardwright.refresh.unit import Made, capacity, make_samples
-from shardwright.refresh.work import Job, Work
-from shardwright.samples.blueprint import Blueprint
+from shardwright.refresh.building.local import Engine, LocalEngine
+from shardwright.refresh.building.unit import Made, capacity, make_samples
+from shardwright.refresh.listing.files import look_up_files
+from shardwright.refresh.listing.identity import identify
+from shardwright.refresh.listing.read import list_rows
+from shardwright.refresh.planning.assign import assign, fetches, works_of
+from shardwright.refresh.planning.compare import compare
+from shardwright.refresh.planning.dedup import reject_copies
+from shardwright.refresh.planning.duration_check import ESTIMATED, estimate
+from shardwright.refresh.planning.fingerprints import fingerprint
+from shardwright.refresh.planning.members import choose_members
+from shardwright.refresh.planning.previous import SCHEMA, Known, Rank
+from shardwright.refresh.planning.recheck import confirm
+from shardwright.refresh.publishing import gates
+from shardwright.refresh.row_task import Job, Work
 from shardwright.samples.classes import assign_ids
+from shardwright.samples.schema import Blueprint
 from shardwright.samples.tokenizer_files import load_tokenizer
 from shardwright.samples.tokens import Dictionary
 from shardwright.validation.validator import Validator

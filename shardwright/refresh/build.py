@@ -7,7 +7,7 @@ from functools import partial
 from shardwright.errors import UsageError
 from shardwright.recipe.loading import RecipeLike, load_recipe
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.publish import publish, validate, write_manifests
+from shardwright.refresh.publishing.commit import publish, validate, write_manifests
 from shardwright.refresh.run import in_turn, refresh
 from shardwright.refresh.summary import Summary
 

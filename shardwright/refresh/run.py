@@ -16,9 +16,9 @@ from shardwright.processes import usable_cores
 from shardwright.progress import log
 from shardwright.recipe import Recipe
 from shardwright.refresh.attempt import Attempt, Run
-from shardwright.refresh.engines import DaskEngine, Engine, LocalEngine
-from shardwright.refresh.gates import GATES
-from shardwright.refresh.publish import SupersededError
+from shardwright.refresh.building.local import DaskEngine, Engine, LocalEngine
+from shardwright.refresh.publishing.commit import SupersededError
+from shardwright.refresh.publishing.gates import GATES
 from shardwright.refresh.scratch import explained_disk_faults
 from shardwright.refresh.summary import Summary
 from shardwright.storage import Storage

@@ -5,8 +5,8 @@ from typing import Any
 
 from shardwright.dataset.info import Info
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.known import Rank
-from shardwright.refresh.outcomes import outcome_warnings
+from shardwright.refresh.planning.previous import Rank
+from shardwright.refresh.publishing.outcomes import outcome_warnings
 
 Summary = dict[str, Any]
 _DRY_RUN = """

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 from shardwright.dataset.info import Info
+from shardwright.dataset.query import Tables
 from shardwright.dataset.store import Version
 from shardwright.errors import DamagedError
 from shardwright.recipe.changes import changed_settings
 from shardwright.recipe.models import SHAPING
-from shardwright.report.tables import Tables
 
 # A shard that both versions have holds the same samples, so only the others are compared.
 _COMPARE = """

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from shardwright.dataset.info import Info
+from shardwright.dataset.query import Tables
 from shardwright.errors import BROKEN
-from shardwright.report.tables import Tables
-from shardwright.samples.filters import REASONS
+from shardwright.samples.thresholds import REASONS
 
 _REASONS = 12
 _GROUPS = 10

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shardwright.dataset.info import Info
+from shardwright.dataset.query import Tables
 from shardwright.errors import UsageError
 from shardwright.loading.epochs import Epochs
 from shardwright.loading.order import Part
 from shardwright.loading.plan import Batching
 from shardwright.report.measures import kept_or, measures
-from shardwright.report.tables import Tables
-from shardwright.samples.filters import REASONS
+from shardwright.samples.thresholds import REASONS
 
 _BATCH_SIZE = 32
 _LIMITS = ("max_length", "max_duration")

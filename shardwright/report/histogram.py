@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.dataset.info import Info
+from shardwright.dataset.query import Tables
 from shardwright.report.measures import Measure, kept_or
-from shardwright.report.tables import Tables
 
 
 class Bin(NamedTuple):

@@ -6,6 +6,7 @@ from functools import cache
 import jinja2
 from rich.filesize import decimal
 
+from shardwright.dataset.query import open_tables
 from shardwright.dataset.store import Version
 from shardwright.progress import count, span
 from shardwright.report.changes import difference
@@ -13,7 +14,6 @@ from shardwright.report.counts import balances, reasons
 from shardwright.report.histogram import exact, figure, histogram, share
 from shardwright.report.measures import measures
 from shardwright.report.previews import previews
-from shardwright.report.tables import open_tables
 
 REPORT_FILE = "report.html"
 _BINS = 40

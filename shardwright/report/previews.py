@@ -11,9 +11,9 @@ import soundfile
 from PIL import Image
 
 from shardwright.dataset import tar
+from shardwright.dataset.query import Tables
 from shardwright.dataset.store import Version
 from shardwright.report.counts import class_name
-from shardwright.report.tables import Tables
 
 CLIP_BYTES = 200_000
 _SHOWN = {"audio": 6, "image": 24}

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from shardwright.refresh import database
-from shardwright.report.tables import Tables
+from shardwright.dataset import database
+from shardwright.dataset.query import Tables
 from tests.corpora import photos, speech, write
 from tests.servers import wait_for
 

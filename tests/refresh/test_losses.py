@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import LedgerRow, schema_of, to_table
 from shardwright.recipe import load_recipe
-from shardwright.refresh import gates
-from shardwright.refresh.database import Database
-from shardwright.refresh.losses import Side
+from shardwright.refresh.publishing import gates
+from shardwright.refresh.publishing.losses import Side
 
 CLIP = {"num_samples": 32000, "num_tokens": 9, "length": 61, "companion_hash": ""}
 PHOTO = {"num_samples": None, "width": 8, "companion_hash": "of its mask"}

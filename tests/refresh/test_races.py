@@ -8,10 +8,10 @@ import pytest
 from shardwright.dataset.store import Store
 from shardwright.errors import BlockedError, ShardwrightError
 from shardwright.refresh import build as steps
-from shardwright.refresh.expire import expire
-from shardwright.refresh.versions import history, pin, rollback
 from shardwright.storage import Storage
 from shardwright.validation.validator import validate_version
+from shardwright.versions.expire import expire
+from shardwright.versions.history import history, pin, rollback
 from tests.corpora import speech, stored
 
 SMALL = {"shards": {"max_samples": 4}}

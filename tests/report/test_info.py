@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shardwright
+from shardwright.dataset.query import Tables
 from shardwright.report.histogram import histogram
 from shardwright.report.measures import measures
-from shardwright.report.tables import Tables
 from tests.conftest import shell
 from tests.corpora import version_of
 from tests.report.conftest import info_of

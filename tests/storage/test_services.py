@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
+from shardwright.dataset.database import Database
 from shardwright.errors import ChangedError, DeniedError
 from shardwright.recipe import Recipe
-from shardwright.refresh.database import Database
-from shardwright.refresh.stamps import stamp_files
+from shardwright.refresh.listing.file_stats import stamp_files
 from shardwright.sources.discovery import read_source
 from shardwright.sources.place import Findings
 from shardwright.storage import Storage

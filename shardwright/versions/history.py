@@ -120,8 +120,8 @@ def _copy(old: Version, entry: Entry) -> Version:
 
 def _changes(version: Version, before: Version | None) -> Changes | None:
     """None if the version before cannot be read."""
+    from shardwright.dataset.query import open_tables
     from shardwright.report.changes import difference
-    from shardwright.report.tables import open_tables
 
     if before is None:
         return None

@@ -14,7 +14,7 @@ from shardwright.dataset.tar import checksum
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
 from shardwright.recipe.changes import settings_to_hash
-from shardwright.samples import filters
+from shardwright.samples import thresholds
 from shardwright.samples.code import Code
 from shardwright.samples.length import Extent, choose_model
 from shardwright.samples.tokens import Tokenizer, normalise
@@ -83,8 +83,8 @@ class Blueprint:
         return str(self.recipe.kind)
 
     @cached_property
-    def limits(self) -> list[tuple[filters.Limit, float]]:
-        return filters.active_limits(self.recipe)
+    def limits(self) -> list[tuple[thresholds.Limit, float]]:
+        return thresholds.active_limits(self.recipe)
 
     @property
     def media_settings(self) -> str:

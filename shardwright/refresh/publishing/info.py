@@ -13,17 +13,17 @@ import soundfile
 import xxhash
 
 from shardwright.dataset import tar
+from shardwright.dataset.database import literal
 from shardwright.dataset.info import Changes, Frame, Info, SourceCounts, Split
 from shardwright.dataset.manifests import cosmos_can_read
 from shardwright.errors import BROKEN
 from shardwright.progress import count
 from shardwright.recipe.changes import changed_settings
 from shardwright.recipe.models import SHAPING
-from shardwright.refresh.assign import LEDGER_COLUMNS, set_staying
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.database import literal
-from shardwright.refresh.durations import uncut_warnings
-from shardwright.refresh.outcomes import outcome_warnings
+from shardwright.refresh.planning.assign import LEDGER_COLUMNS, set_staying
+from shardwright.refresh.publishing.durations import uncut_warnings
+from shardwright.refresh.publishing.outcomes import outcome_warnings
 from shardwright.samples.notes import NOTES
 
 LEDGER_FILE = "0.parquet"

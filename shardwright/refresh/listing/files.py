@@ -4,11 +4,11 @@ Its columns are n, stamp (of all the row's media), source_bytes, and the reason 
 missing, empty or too large.
 """
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
 from shardwright.errors import BROKEN
 from shardwright.recipe import Recipe
-from shardwright.refresh.database import Database
-from shardwright.refresh.stamps import stamp_files
+from shardwright.refresh.listing.file_stats import stamp_files
 from shardwright.storage import Storage
 
 # A broken file may have been caught half uploaded, so it is always looked at again. Embedded media has a fresh hash.

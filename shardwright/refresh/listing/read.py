@@ -12,15 +12,15 @@ from typing import Any
 import pyarrow as pa
 
 from shardwright import urls
+from shardwright.dataset.database import Database, table_of
 from shardwright.dataset.ledger import schema_of
 from shardwright.errors import UsageError
 from shardwright.processes import Pool
 from shardwright.progress import advance
 from shardwright.recipe import Recipe, Source
 from shardwright.recipe.models import column_name, split_name
-from shardwright.refresh.conditions import Condition, exclude
-from shardwright.refresh.database import Database, table_of
-from shardwright.refresh.stamps import stamp_ahead
+from shardwright.refresh.listing.column_filters import Condition, exclude
+from shardwright.refresh.listing.file_stats import stamp_ahead
 from shardwright.sources.discovery import read_source
 from shardwright.sources.place import Findings
 from shardwright.sources.row import Row, as_name

@@ -7,13 +7,13 @@ from contextlib import closing, contextmanager
 from shardwright.dataset import tar
 from shardwright.dataset.ledger import MEASURES
 from shardwright.errors import BadRowError
-from shardwright.refresh.fetch import Fetcher
-from shardwright.refresh.work import Work
+from shardwright.refresh.building.fetch import Fetcher
+from shardwright.refresh.row_task import Work
 from shardwright.samples.audio import make_clip
-from shardwright.samples.blueprint import Blueprint
 from shardwright.samples.image import make_image
 from shardwright.samples.media import Media
 from shardwright.samples.recordings import Recording, open_recording
+from shardwright.samples.schema import Blueprint
 
 
 @contextmanager

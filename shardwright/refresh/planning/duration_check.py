@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
-from shardwright.refresh.assign import fetches
-from shardwright.refresh.database import Database
-from shardwright.refresh.work import Work
-from shardwright.samples import filters
-from shardwright.samples.blueprint import Blueprint
+from shardwright.dataset.database import Database
+from shardwright.refresh.planning.assign import fetches
+from shardwright.refresh.row_task import Work
+from shardwright.samples import thresholds
 from shardwright.samples.length import Extent
+from shardwright.samples.schema import Blueprint
 
 _PROBES = 3
-ESTIMATED = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in filters.Verdict._fields)])
+ESTIMATED = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in thresholds.Verdict._fields)])
 _CLAIMS = """
 SELECT n, r.duration, r.ref_duration, k.num_tokens, CASE WHEN k.num_tokens IS NULL THEN l.text END
 FROM rows r JOIN listed l USING (n)
@@ -46,9 +46,9 @@ def estimate(db: Database, blueprint: Blueprint, decode: Callable[[Sequence[Work
 
     def judge(
         text: str | None, tokens: int | None, samples: int, reference: int, estimated: bool
-    ) -> filters.Verdict | None:
+    ) -> thresholds.Verdict | None:
         tokens = len(blueprint.tokenize(text)[1]) if tokens is None and needs_tokens else tokens
-        return filters.judge(Extent(tokens or 0, samples, reference), recipe, blueprint.limits, estimated)
+        return thresholds.judge(Extent(tokens or 0, samples, reference), recipe, blueprint.limits, estimated)
 
     for batch in db.batches(_CLAIMS):
         verdicts = (

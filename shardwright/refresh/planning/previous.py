@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import ValidationError
 
+from shardwright.dataset.database import Database, literal
 from shardwright.dataset.info import Shard
 from shardwright.dataset.ledger import LedgerRow, schema_of
 from shardwright.dataset.store import RECEIPT, Store, Version
 from shardwright.progress import count
-from shardwright.refresh.database import Database, literal
-from shardwright.samples.filters import REASONS
+from shardwright.samples.thresholds import REASONS
 
 SCHEMA = schema_of(LedgerRow)
 # The first release named the rule only in the detail, and wrote the limits' fingerprint behind the media's.

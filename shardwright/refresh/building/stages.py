@@ -12,13 +12,13 @@ from shardwright.dataset import tar
 from shardwright.dataset.ledger import LedgerRow
 from shardwright.dataset.store import Store
 from shardwright.errors import BadRowError
-from shardwright.refresh.fetch import Fetcher
-from shardwright.refresh.media import MediaMaker, deadline
-from shardwright.refresh.own_filter import OwnFilter
-from shardwright.refresh.work import Done, Work
-from shardwright.samples import filters
-from shardwright.samples.blueprint import NO_TEXT, Blueprint, extent_of, text_hash
+from shardwright.refresh.building.decode import MediaMaker, deadline
+from shardwright.refresh.building.fetch import Fetcher
+from shardwright.refresh.building.user_filter import OwnFilter
+from shardwright.refresh.row_task import Done, Work
+from shardwright.samples import thresholds
 from shardwright.samples.length import measure
+from shardwright.samples.schema import NO_TEXT, Blueprint, extent_of, text_hash
 
 # Drafts wait for the encoder until there are this many batches of them, so that like sizes can go together.
 _BATCHES_AHEAD = 4
@@ -138,7 +138,7 @@ class _Chunk:
     def _passes_limits(self, row: LedgerRow) -> bool:
         extent = extent_of(row)
         row.length = measure(extent, self._recipe)
-        if verdict := filters.judge(extent, self._recipe, self._blueprint.limits):
+        if verdict := thresholds.judge(extent, self._recipe, self._blueprint.limits):
             row.reject(*verdict)
         return verdict is None
 

@@ -4,9 +4,9 @@ from itertools import accumulate
 
 import pyarrow as pa
 
+from shardwright.dataset.database import Database, literal
 from shardwright.recipe import Recipe
-from shardwright.refresh.database import Database, literal
-from shardwright.samples.blueprint import NO_TEXT, Blueprint
+from shardwright.samples.schema import NO_TEXT, Blueprint
 
 _ROWS = """
 CREATE OR REPLACE TABLE rows AS

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
 from shardwright.dataset.log import Entry
 from shardwright.errors import BROKEN, BlockedError
-from shardwright.refresh.database import Database
-from shardwright.refresh.losses import ALWAYS_TOLERATED, Side, first_loss
+from shardwright.refresh.publishing.losses import ALWAYS_TOLERATED, Side, first_loss
 
 GATES = ("broken", "shrink", "hold")
 _COUNTS = f"""

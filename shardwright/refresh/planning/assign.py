@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.dataset import tar
+from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import COLUMNS, LedgerRow
-from shardwright.refresh.database import Database
-from shardwright.refresh.known import Lot, Rank
-from shardwright.refresh.plan import Load, Pieces, plan_units
-from shardwright.refresh.work import WORK_COLUMNS, Work
-from shardwright.samples.blueprint import Blueprint
+from shardwright.refresh.planning.packing import Load, Pieces, plan_units
+from shardwright.refresh.planning.previous import Lot, Rank
+from shardwright.refresh.row_task import WORK_COLUMNS, Work
+from shardwright.samples.schema import Blueprint
 
 LEDGER_COLUMNS = ", ".join(f'"{column}"' for column in COLUMNS)
 # Each sample that a lot holds just as it is wanted.

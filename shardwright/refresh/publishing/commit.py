@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from shardwright.dataset.store import Version
 from shardwright.errors import BlockedError, StorageError
 from shardwright.progress import log
-from shardwright.refresh import gates
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.describe import LEDGER_FILE, describe, is_unchanged, settle_ledger, write_ledger
-from shardwright.refresh.known import Rank
+from shardwright.refresh.planning.previous import Rank
+from shardwright.refresh.publishing import gates
+from shardwright.refresh.publishing.info import LEDGER_FILE, describe, is_unchanged, settle_ledger, write_ledger
 from shardwright.refresh.summary import Summary, summarise, summarise_dry_run
 from shardwright.report.page import write_report
 from shardwright.validation.validator import Report

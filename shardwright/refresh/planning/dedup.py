@@ -1,6 +1,6 @@
 """dedup: true. Of the samples in `state` that are equal in media, companion, text and label, one stays."""
 
-from shardwright.refresh.database import Database
+from shardwright.dataset.database import Database
 
 # The first release did not hash masks and reference clips. A worker does, as it takes a sample from its old shard.
 _WITH_COMPANION_UNHASHED = """

@@ -12,12 +12,12 @@ from typing import Protocol
 
 from shardwright.errors import ShardwrightError, UsageError
 from shardwright.processes import Pool
-from shardwright.refresh.crashes import CrashWatch
+from shardwright.refresh.building.crashes import CrashWatch
+from shardwright.refresh.building.unit import UnitResult, Workshop, build_unit
+from shardwright.refresh.row_task import Job, Work
 from shardwright.refresh.scratch import explained_disk_faults
-from shardwright.refresh.unit import UnitResult, Workshop, build_unit
-from shardwright.refresh.work import Job, Work
 
-_WORKER = "shardwright.refresh.chunk"
+_WORKER = "shardwright.refresh.building.stages"
 
 
 class Engine(Protocol):

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 
 from shardwright.dataset.store import Version
 from shardwright.errors import ShardwrightError
-from shardwright.refresh.own_filter import BY_FUNCTION
-from shardwright.refresh.work import Done, Job, Work
+from shardwright.refresh.building.user_filter import BY_FUNCTION
+from shardwright.refresh.row_task import Done, Job, Work
 
 # How many files must end a worker, with none getting through, before the run stops.
 _PATIENCE = 11  # one more than the gate on broken rows always tolerates

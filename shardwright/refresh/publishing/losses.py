@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from shardwright.refresh.database import Database, literal
-from shardwright.refresh.excuses import Excuses
+from shardwright.dataset.database import Database, literal
+from shardwright.refresh.publishing.excuses import Excuses
 
 ALWAYS_TOLERATED = 10
 _MOST = 0.5

@@ -5,9 +5,9 @@ Warnings stand in the report, so none names an excluded row.
 
 from collections.abc import Iterator
 
+from shardwright.dataset.database import Database
 from shardwright.progress import count
 from shardwright.recipe import Recipe
-from shardwright.refresh.database import Database
 
 _NAMED = 20
 _EMPTY = """

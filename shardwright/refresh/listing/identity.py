@@ -3,8 +3,8 @@
 Its columns are n, id, key and files, with the reason and the detail of a row that is rejected already.
 """
 
+from shardwright.dataset.database import Database
 from shardwright.progress import count
-from shardwright.refresh.database import Database
 
 # Fingerprints hold a cut as @1.500000-2.000000, and ids as @1.5-2.
 _CUTS = """

@@ -23,11 +23,11 @@ from shardwright.dataset.info import Shard
 from shardwright.dataset.ledger import MEASURES, LedgerRow, to_table
 from shardwright.errors import DamagedError, ShardwrightError
 from shardwright.processes import Pool, how_it_ended
-from shardwright.refresh.chunk import build_chunk, marker
-from shardwright.refresh.crashes import CrashWatch, suspects
-from shardwright.refresh.known import SCHEMA, receipt
-from shardwright.refresh.plan import Load, even_cuts
-from shardwright.refresh.work import Done, Job, Work
+from shardwright.refresh.building.crashes import CrashWatch, suspects
+from shardwright.refresh.building.stages import build_chunk, marker
+from shardwright.refresh.planning.packing import Load, even_cuts
+from shardwright.refresh.planning.previous import SCHEMA, receipt
+from shardwright.refresh.row_task import Done, Job, Work
 from shardwright.validation.integrity import read_back
 
 _CHUNK_BYTES = 32 << 20

@@ -8,14 +8,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import MEASURES
 from shardwright.errors import BadRowError
-from shardwright.refresh.database import Database
-from shardwright.refresh.fetch import decode_text
-from shardwright.refresh.known import Rank
-from shardwright.samples import filters
-from shardwright.samples.blueprint import Blueprint, text_hash
+from shardwright.refresh.building.fetch import decode_text
+from shardwright.refresh.planning.previous import Rank
+from shardwright.samples import thresholds
 from shardwright.samples.length import Extent, measure
+from shardwright.samples.schema import Blueprint, text_hash
 from shardwright.storage import Storage
 
 _FROM_TEXT = ("text_hash", "length", "num_tokens", "unknown_tokens")
@@ -130,7 +130,7 @@ def _judge(blueprint: Blueprint, fields: tuple[Any, ...], text_file: Future[byte
             return None
         digest, (tokens, unknown) = text_hash(text, label), blueprint.count_tokens(ids)
     extent = Extent(tokens or 0, *(value or 0 for value in measures))
-    verdict = filters.judge(extent, blueprint.recipe, blueprint.limits)
+    verdict = thresholds.judge(extent, blueprint.recipe, blueprint.limits)
     if verdict is None and same_labels:
         return None
     return n, *(verdict or (None, None, None)), digest, measure(extent, blueprint.recipe), tokens, unknown

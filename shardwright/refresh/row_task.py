@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from shardwright.dataset.ledger import LedgerRow
 from shardwright.dataset.store import Store
-from shardwright.samples.blueprint import Blueprint
+from shardwright.samples.schema import Blueprint
 
 
 class Work(NamedTuple):

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from pebble import ProcessExpired
 
 from shardwright import urls
+from shardwright.dataset.database import Database
 from shardwright.errors import DeniedError
 from shardwright.processes import Pool
 from shardwright.progress import advance, count
-from shardwright.refresh.database import Database
 from shardwright.storage import Storage
 
 _SCHEMA = pa.schema([("url", pa.string()), ("bytes", pa.int64()), ("stamp", pa.string())])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shardwright.refresh.database import Database
+from shardwright.dataset.database import Database
 
 # Text is first, since it decides whether the rows that lack it can be kept.
 _HAS = {

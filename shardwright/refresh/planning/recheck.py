@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
+from shardwright.dataset.database import Database
 from shardwright.progress import advance
-from shardwright.refresh.assign import fetches
-from shardwright.refresh.database import Database
-from shardwright.refresh.unit import Made
-from shardwright.refresh.work import Work
+from shardwright.refresh.building.unit import Made
+from shardwright.refresh.planning.assign import fetches
+from shardwright.refresh.row_task import Work
 
 _ROWS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 256 << 20

@@ -13,7 +13,7 @@ from shardwright.dataset.ledger import LedgerRow
 from shardwright.dataset.store import Store
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
-from shardwright.refresh.work import Work
+from shardwright.refresh.row_task import Work
 from shardwright.sources import containers
 
 # Reading through a gap of this size costs less than another request.

@@ -6,10 +6,10 @@ The excuses are SQL conditions on `old`, a sample of the last version, and `new`
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from shardwright.dataset.database import literal
 from shardwright.recipe.changes import changed_settings
 from shardwright.recipe.models import split_name
-from shardwright.refresh.database import literal
-from shardwright.samples import filters
+from shardwright.samples import thresholds
 
 # The sections whose settings show in a sample, and so in what a user's filter or an encoder makes of it.
 _SHAPES_A_SAMPLE = ("audio", "image", "text", "length", "encoder")
@@ -70,7 +70,7 @@ class Excuses:
         return self._source_changed(f"columns.{role}")
 
     def _thresholds(self) -> Iterable[str]:
-        for limit in filters.LIMITS:
+        for limit in thresholds.LIMITS:
             if (bound := self._after["filter"].get(limit.key)) is None:
                 continue
             by_it = f"new.rule = {literal(limit.rule)}"

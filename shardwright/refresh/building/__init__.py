@@ -1,0 +1,1 @@
+"""From a unit's rows to stored shards."""

@@ -1,0 +1,1 @@
+"""What is done with the versions of a dataset that exists."""
