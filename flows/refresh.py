@@ -1,7 +1,6 @@
 """The main job: make a destination agree with its recipe."""
 
 from functools import partial
-from typing import Literal
 
 from prefect import flow
 
@@ -10,22 +9,12 @@ from shardwright.errors import BlockedError
 from shardwright.flows.parameters import Location, hiding_credentials, read_block, run_name
 from shardwright.recipe import load_recipe
 from shardwright.recipe.credentials import refuse_credentials
-from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.options import Gate, Options
+from shardwright.refresh.publishing.summary import Summary
 from shardwright.refresh.run import refresh
-from shardwright.refresh.summary import Summary
-from shardwright.tasks.refresh import build_shards, list_sources, plan, publish, validate, write_manifests
+from shardwright.tasks.refresh import AsTasks
 from shardwright.tasks.reporting import report_blocked, report_build, run_log
 from shardwright.tasks.validation import check_deployment
-
-
-def _steps(attempt: Attempt, recipe: str | None) -> Summary:
-    """Taken again from the top if another run publishes first."""
-    list_sources(attempt)
-    while units := plan(attempt):
-        build_shards(attempt, units)
-    if folder := write_manifests(attempt):
-        validate(attempt, folder, recipe)
-    return publish(attempt)
 
 
 @hiding_credentials
@@ -33,7 +22,7 @@ def _steps(attempt: Attempt, recipe: str | None) -> Summary:
 def refresh_dataset(
     recipe: Location | None = None,
     overrides: list[str] | None = None,
-    allow: list[Literal["broken", "shrink", "hold"]] | None = None,
+    allow: list[Gate] | None = None,
     dry_run: bool = False,
     remix: bool = False,
     workers: int | None = None,
@@ -58,20 +47,11 @@ def refresh_dataset(
     if settings.validation.deployment:
         check_deployment(settings.validation.deployment)
     # The validating deployment needs the recipe only for its credentials, and may not see this machine's files.
-    steps = partial(_steps, recipe=urls.absolute(recipe) if recipe and settings.storage_options else None)
+    orchestrator = AsTasks(urls.absolute(recipe) if recipe and settings.storage_options else None)
+    options = Options(allow or (), dry_run, remix, recheck, workers, dask)
     try:
         with run_log():
-            summary = refresh(
-                settings,
-                load,
-                steps,
-                allow=allow or (),
-                dry_run=dry_run,
-                remix=remix,
-                recheck=recheck,
-                workers=workers,
-                dask=dask,
-            )
+            summary = refresh(settings, load, options, orchestrator)
     except BlockedError as error:
         report_blocked(error, settings.destination)
         raise

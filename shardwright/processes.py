@@ -126,6 +126,16 @@ def usable_cores() -> int:
     return int(cpu_count())
 
 
+def keep_pandas_out() -> None:
+    """pyarrow imports pandas for its first array, at 0.4 s and 50 MB, unless that has failed once. Users still can."""
+    if "pyarrow" in sys.modules and "pandas" not in sys.modules:
+        sys.modules["pandas"] = cast(Any, None)
+        try:
+            sys.modules["pyarrow"].array([])
+        finally:
+            del sys.modules["pandas"]
+
+
 def _reuse_memory() -> None:
     """glibc hands each clip's arrays back to the kernel, and faulting them in again costs a tenth of the time."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
@@ -147,5 +157,6 @@ def _prepare(preload: str, scratch: Path) -> None:
     # Modules stay for good, and searching them for garbage takes a fifth of torch's import.
     gc.disable()
     import_module(preload)
+    keep_pandas_out()
     gc.freeze()
     gc.enable()

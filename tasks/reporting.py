@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any
 
 from prefect import get_run_logger
@@ -19,9 +20,11 @@ class _ToRun(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.INFO)
         self._logger = get_run_logger()
+        # A plain thread lacks the run's settings, and Prefect would start a server of its own for the record.
+        self._context = copy_context()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._logger.log(record.levelno, record.getMessage())
+        self._context.copy().run(self._logger.log, record.levelno, record.getMessage())
 
 
 @contextmanager

@@ -131,6 +131,10 @@ def stored(destination, number=None):
     return {(row["source"], row["id"]): samples[row["key"]] for row in version.ledger(status="kept").to_pylist()}
 
 
+def ledger_of(destination, **equal):
+    return version_of(destination).ledger(**equal).to_pylist()
+
+
 def rejected(destination, number=None):
     """The ledger's rejected rows, by id."""
     return {row["id"]: row for row in version_of(destination, number).ledger(status="rejected").to_pylist()}

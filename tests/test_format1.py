@@ -13,7 +13,7 @@ import pytest
 
 import shardwright
 from tests.conftest import ROOT
-from tests.corpora import clip, reasons, shard_bytes, stored, write
+from tests.corpora import clip, ledger_of, reasons, shard_bytes, stored, write
 
 TEXTS = {f"{n}.wav": f"clip number {n}" for n in range(5)}
 STATES = json.loads((ROOT / "tests/format1/masked/states.json").read_text())
@@ -55,16 +55,21 @@ def test_it_opens_and_validates(cli, folder):
 @pytest.mark.usefixtures("warm_processes")
 def test_it_refreshes_with_only_what_changed(cli, folder):
     before = stored(folder / "dataset")
+    upgrade = shardwright.build(folder / "recipe.yaml", workers=2)
+    assert (upgrade["version"], upgrade["fetched"], upgrade["shards_written"]) == (3, 0, 0)
+    assert {row["id"]: row["text"] for row in ledger_of(folder / "dataset", status="kept")} == {
+        f"raw.tar/{name}": text for name, text in TEXTS.items()
+    }
     assert not shardwright.build(folder / "recipe.yaml", workers=2)["published"]
     write(folder, {"5.wav": clip(), "5.txt": "one more"})
     with tarfile.open(folder / "raw.tar", "a") as archive:
         for name in ("5.txt", "5.wav"):
             archive.add(folder / name, name)
     summary = shardwright.build(folder / "recipe.yaml", workers=2)
-    assert (summary["version"], summary["kept"], summary["fetched"]) == (3, 6, 1)
+    assert (summary["version"], summary["kept"], summary["fetched"]) == (4, 6, 1)
     assert before.items() <= stored(folder / "dataset").items()
     assert cli("rollback", folder / "dataset", 1).code == 0
-    assert cli("expire", folder / "dataset", "--keep", 1, "--grace", 0, "--json").json["live"] == [1, 4]
+    assert cli("expire", folder / "dataset", "--keep", 1, "--grace", 0, "--json").json["live"] == [1, 5]
 
 
 def test_photos_with_masks_open_whole(cli, masked):
@@ -88,6 +93,9 @@ def test_an_upgrade_fetches_no_photo_and_rewrites_no_shard(masked):
     summary = shardwright.build(masked / "recipe.yaml", workers=2)
     assert (summary["fetched"], summary["shards_written"]) == (0, 0)
     assert shard_bytes(out) == shards
+    rows = {row["id"]: (row["text"], row["camera"], row["score"]) for row in ledger_of(out)}
+    assert (rows["p5"], rows["p7"][1:], rows["p11"]) == (("photo 5 again", "c1", 1.25), ("c1", 1.75), (None,) * 3)
+    assert shardwright.build(masked / "recipe.yaml", overrides=["dedup=true"], dry_run=True)["would"]["fetch"] == 0
 
     row = {"id": "new", "image": "images/0.jpg", "mask": "masks/0.png", "label": "ant", "caption": "one more"}
     with (masked / "raw/manifest.jsonl").open("a") as manifest:

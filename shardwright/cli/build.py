@@ -1,12 +1,13 @@
 """shardwright build"""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from shardwright.cli.options import Device, Flag, Json, Overrides
 from shardwright.cli.output import progress, report
+from shardwright.refresh.options import Gate
 
 
 def build(
@@ -26,7 +27,7 @@ def build(
     dry_run: Flag = False,
     remix: Flag = False,
     recheck: Flag = False,
-    allow: Annotated[list[Literal["broken", "shrink", "hold"]] | None, Parameter(negative="")] = None,
+    allow: Annotated[list[Gate] | None, Parameter(negative="")] = None,
     no_prefect: Flag = False,
     as_json: Json = False,
 ) -> None:

@@ -71,17 +71,17 @@ def info(
         report(result, as_json, [])
         return
 
-    from shardwright.dataset.query import open_tables
+    from shardwright.dataset.query import open_ledger
     from shardwright.report.forecast import Question, forecast
     from shardwright.report.histogram import histogram
     from shardwright.report.measures import measures
     from shardwright.report.terminal import forecast_lines, histogram_lines
 
-    with open_tables(found) as tables:
-        chart = histogram(tables, found.info, measures(found.info)[0], _BARS)
+    with open_ledger(found) as db:
+        chart = histogram(db, found.info, measures(found.info)[0], _BARS)
         lines = [*_info_lines(found), *histogram_lines(chart, blocks="utf" in str(sys.stdout.encoding).lower())]
         if asks:
-            result["forecast"] = forecast(tables, found.info, Question(*asked))
+            result["forecast"] = forecast(db, found.info, Question(*asked))
             lines += forecast_lines(result["forecast"], found.info)
     report(result, as_json, lines)
 

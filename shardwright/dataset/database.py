@@ -1,4 +1,4 @@
-"""A run's tables. DuckDB keeps them in a scratch file, so that memory does not grow with the rows."""
+"""DuckDB, set up in one way: within a limit on memory, spilling to a scratch folder, and downloading nothing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +12,15 @@ import pyarrow as pa
 _MEMORY = "480MB"
 _BATCH_ROWS = 10_000
 _BATCH_CHARACTERS = 8 << 20
+_ARROW_ROWS = 2048
+# The fields of a fingerprint, joined so that none can be taken for another.
+_DIGEST = "CREATE MACRO digest(fields) AS md5(array_to_string([coalesce(f, '') FOR f IN fields], chr(31)))"
+_IS_BLANK = r"CREATE MACRO is_blank(text) AS regexp_full_match(coalesce(text, ''), '[\s\p{Z}]*')"
 
 
 class Database:
     def __init__(self, scratch: Path) -> None:
-        self._lock = Lock()
+        self.scratch, self._lock = scratch, Lock()
         settings: dict[str, Any] = {
             "memory_limit": _MEMORY,
             "threads": 2,
@@ -26,9 +30,8 @@ class Database:
         # A database in memory spills to its temporary folder, and has no log to keep.
         self._connection = duckdb.connect(config={**settings, "temp_directory": str(scratch / "tables")})
         self._connection.execute("SET enable_progress_bar = false")
-        # The fields of a fingerprint, joined so that none can be taken for another.
-        self.run("CREATE MACRO digest(fields) AS md5(array_to_string([coalesce(f, '') FOR f IN fields], chr(31)))")
-        self.run(r"CREATE MACRO is_blank(text) AS regexp_full_match(coalesce(text, ''), '[\s\p{Z}]*')")
+        self.run(_DIGEST)
+        self.run(_IS_BLANK)
 
     def run(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
         with self._cursor() as cursor:
@@ -37,11 +40,18 @@ class Database:
     def value(self, sql: str, **parameters: Any) -> Any:
         return self.run(sql, **parameters)[0][0]
 
+    def arrays(self, sql: str, **parameters: Any) -> list[Any]:
+        """A NumPy array for each column."""
+        with self._cursor() as cursor:
+            return list(cursor.execute(sql, parameters).fetchnumpy().values())
+
+    def table(self, sql: str, **parameters: Any) -> pa.Table:
+        with self._cursor() as cursor:
+            return cursor.sql(sql, params=parameters or None).to_arrow_table()
+
     def batches(self, sql: str, **parameters: Any) -> Iterator[list[tuple[Any, ...]]]:
         """Each has a bounded number of rows and, as far as the batch before foretells it, of bytes."""
-        with self._lock:
-            cursor = self._connection.cursor()
-        with cursor:
+        with self._own_cursor() as cursor:
             cursor.execute(sql, parameters)
             rows = 16
             while batch := cursor.fetchmany(rows):
@@ -49,9 +59,10 @@ class Database:
                 rows = max(min(8 * len(batch), _BATCH_ROWS, _BATCH_CHARACTERS * len(batch) // (characters + 1)), 1)
                 yield batch
 
-    def arrays(self, sql: str, **parameters: Any) -> dict[str, Any]:
-        with self._cursor() as cursor:
-            return dict(cursor.execute(sql, parameters).fetchnumpy())
+    def record_batches(self, sql: str, **parameters: Any) -> Iterator[pa.RecordBatch]:
+        with self._own_cursor() as cursor:
+            reader: pa.RecordBatchReader = cursor.sql(sql, params=parameters or None).to_arrow_reader(_ARROW_ROWS)
+            yield from reader
 
     def create(self, table: str, content: pa.Table) -> None:
         self._with(content, f"CREATE OR REPLACE TABLE {table} AS FROM incoming")
@@ -74,6 +85,11 @@ class Database:
         with self._lock, self._connection.cursor() as cursor:
             yield cursor
 
+    def _own_cursor(self) -> duckdb.DuckDBPyConnection:
+        """For a result that is streamed while other statements run."""
+        with self._lock:
+            return self._connection.cursor()
+
     def _with(self, content: pa.Table, sql: str) -> None:
         with self._cursor() as cursor:
             cursor.register("incoming", content).execute(sql)
@@ -86,3 +102,7 @@ def table_of(tuples: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
 def literal(text: object) -> str:
     """For the few statements that take no parameters."""
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -93,10 +93,17 @@ class Info(BaseModel):
     checksum_algorithm: str = CHECKSUM
     ledger: dict[str, str]
     """The checksum of each of its files."""
+    kept_columns: dict[str, str] | None = None
+    """The type of each column in `keep`, by its name in the ledger. None where the ledger is no catalogue."""
     shards: list[Shard]
 
     def shards_of(self, split: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.split == split]
+
+    @property
+    def has_catalogue(self) -> bool:
+        """The first release's ledgers have no texts and no `keep` columns."""
+        return self.kept_columns is not None
 
     @property
     def ids_given(self) -> Ids:

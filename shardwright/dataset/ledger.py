@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +23,13 @@ class LedgerRow:
     detail: str | None = None
     rule: str | None = None
     """The key in the recipe's `filter` that rejected it, or dedup."""
+    duplicate_of: str | None = None
+    """The id of the sample that dedup kept in its place."""
     speaker: str | None = None
     label: int | None = None
     dataset_id: int | None = None
+    text: str | None = None
+    """As it is stored. While a run lasts, only a text that had to be read from a file of its own stands here."""
     # What the row was made from. A row that was rejected without a look at its media has no fingerprints.
     files: str | None = None
     stamp: str | None = None
@@ -63,13 +68,15 @@ class LedgerRow:
         self.status, self.reason, self.detail, self.rule = "rejected", reason, detail, rule
         self.shard = self.offset = self.size = self.checksum = None
 
-    def __reduce__(self) -> tuple[type["LedgerRow"], tuple[Any, ...]]:
-        """Every row goes to a worker and back, and pickle's own way with slots is four times as slow."""
-        return LedgerRow, _values(self)
+    def forget_measures(self) -> None:
+        for column in MEASURES:
+            setattr(self, column, None)
 
 
-COLUMNS = tuple(LedgerRow.__slots__)
-_values = attrgetter(*COLUMNS)
+ROW_COLUMNS = tuple(LedgerRow.__slots__)
+# A version's ledger adds these, and then the columns in `keep`.
+_DERIVED = {"text_origin": "string", "duration": "float64"}
+COLUMNS = (*ROW_COLUMNS, *_DERIVED)
 # The columns that depend on the media alone, and so outlive a change of text or tokenizer.
 MEASURES = (
     "media_hash", "companion_hash", "num_samples", "ref_num_samples", "width", "height", "source_width",
@@ -78,6 +85,13 @@ MEASURES = (
 )  # fmt: skip
 
 
+def ledger_schema() -> "pa.Schema":
+    import pyarrow as pa
+
+    return pa.schema([*schema_of(LedgerRow), *_DERIVED.items()])
+
+
+@cache
 def schema_of(record: type) -> "pa.Schema":
     """The Arrow schema of a dataclass's plain fields."""
     import pyarrow as pa

@@ -2,44 +2,59 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
-import duckdb
-
+from shardwright.dataset.database import Database, identifier, literal
+from shardwright.dataset.ledger import COLUMNS, ledger_schema
 from shardwright.dataset.store import Version
 from shardwright.memory import explained_lack_of_memory
 
-
-class Tables:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
-        self._connection, self._scratch = connection, scratch
-
-    def add(self, view: str, version: Version) -> None:
-        paths = []
-        for name, content in version.ledger_files():
-            paths.append(self._scratch / f"{view}-{name}")
-            paths[-1].write_bytes(content)
-        self._connection.read_parquet([str(path) for path in paths], hive_partitioning=False).create_view(view)
-
-    def rows(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
-        return self._connection.execute(sql, parameters).fetchall()
-
-    def arrays(self, sql: str) -> list[Any]:
-        return list(self._connection.execute(sql).fetchnumpy().values())
+_IN_SQL = {"string": "TEXT", "int64": "BIGINT", "double": "DOUBLE"}
+# A ledger from before the catalogue lacks some columns. It has no texts; the rest follow from what it has. It named the
+# rule and the original only in the detail, and wrote the limits' fingerprint behind the media's.
+_UPGRADED = r"""
+SELECT * REPLACE (
+    coalesce(rule, CASE WHEN detail = 'filter.function rejected it' THEN 'filter.function'
+        WHEN reason = 'duplicate' AND media_hash NOT NULL THEN 'dedup'
+        WHEN reason IN ('too_long', 'too_short', 'too_small', 'too_fast')
+            THEN nullif(regexp_extract(detail, 'filter\.\w+'), '') END) AS rule,
+    nullif(regexp_extract(detail, '(?s)^it has the same media, text and label as (.*)', 1), '') AS duplicate_of,
+    media_fingerprint[:32] AS media_fingerprint,
+    coalesce(limits_fingerprint, nullif(media_fingerprint[33:], '')) AS limits_fingerprint,
+    num_samples / {rate} AS duration)
+FROM (FROM no_rows UNION ALL BY NAME {files})
+"""
 
 
 @contextmanager
-def open_tables(version: Version) -> Iterator[Tables]:
+def open_ledger(version: Version) -> Iterator[Database]:
     """With the version's ledger as the view `ledger`."""
-    settings: dict[str, Any] = {"memory_limit": "256MB", "threads": 2, "autoinstall_known_extensions": False}
     with (
         explained_lack_of_memory(),
         tempfile.TemporaryDirectory(prefix="shardwright-") as scratch,
-        duckdb.connect(config={**settings, "temp_directory": f"{scratch}/tables"}) as connection,
+        closing(Database(Path(scratch))) as db,
     ):
-        connection.execute("SET enable_progress_bar = false")
-        tables = Tables(connection, Path(scratch))
-        tables.add("ledger", version)
-        yield tables
+        add_ledger(db, "ledger", version)
+        yield db
+
+
+def add_ledger(db: Database, view: str, version: Version | None, with_kept_columns: bool = False) -> None:
+    """The view has all of today's columns, whichever release wrote the version. Without a version it has no rows.
+
+    The columns in `keep` come only on request, since their names could be any that a query gives its own.
+    """
+    types = (f"{identifier(field.name)} {_IN_SQL[str(field.type)]}" for field in ledger_schema())
+    db.run(f"CREATE TABLE IF NOT EXISTS no_rows ({', '.join(types)})")  # not through Arrow, which imports pandas
+    if version is None:
+        db.run(f"CREATE VIEW {view} AS FROM no_rows")
+        return
+    paths = [db.scratch / f"{version.folder}-{name}" for name in version.info.ledger]
+    if not all(path.exists() for path in paths):
+        for path, (_, content) in zip(paths, version.ledger_files(), strict=True):
+            path.write_bytes(content)
+    rows = f"FROM read_parquet([{', '.join(map(literal, paths))}], hive_partitioning = false)"
+    if not version.info.has_catalogue:
+        rows = _UPGRADED.format(files=rows, rate=version.info.sample_rate)
+    columns = "*" if with_kept_columns else ", ".join(map(identifier, COLUMNS))
+    db.run(f"CREATE VIEW {view} AS SELECT {columns} FROM ({rows})")

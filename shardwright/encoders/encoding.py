@@ -15,7 +15,7 @@ from shardwright.errors import BadRowError, ShardwrightError, UsageError
 from shardwright.loading.decode import DECODERS
 from shardwright.loading.device import choose_device
 from shardwright.memory import cause_of, is_gpu_fault, lacks_gpu_memory, lacks_memory
-from shardwright.samples.schema import Blueprint
+from shardwright.samples.schema import SampleSchema
 from shardwright.trainers.logmel import LogMel
 
 # The array in KEY.npz for each medium.
@@ -39,11 +39,11 @@ class Encoded(NamedTuple):
 
 
 class Encoder:
-    def __init__(self, blueprint: Blueprint) -> None:
-        recipe, identity = blueprint.recipe, blueprint.encoder
+    def __init__(self, schema: SampleSchema) -> None:
+        recipe, identity = schema.recipe, schema.encoder
         assert recipe.encoder is not None
         assert identity is not None
-        self._settings, self._members = recipe.encoder, blueprint.members
+        self._settings, self._members = recipe.encoder, schema.members
         device = choose_device(self._settings.device)
         # TF32 rounds to 10 bits, and so differently for each size of batch.
         torch.backends.cudnn.allow_tf32 = False

@@ -1,15 +1,18 @@
 """A refresh with no orchestrator. The flow `refresh_dataset` takes the same steps."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
+from shardwright.dataset.store import Version
 from shardwright.errors import UsageError
 from shardwright.recipe.loading import RecipeLike, load_recipe
-from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.publishing.commit import publish, validate, write_manifests
-from shardwright.refresh.run import in_turn, refresh
-from shardwright.refresh.summary import Summary
+from shardwright.recipe.models import Validation
+from shardwright.refresh.options import Options
+from shardwright.refresh.publishing.summary import Summary
+from shardwright.refresh.run import refresh
+
+T = TypeVar("T")
 
 
 def build(
@@ -34,20 +37,12 @@ def build(
             "validation.deployment needs Prefect. Build through it, or validate here with --set "
             "validation.deployment=null"
         )
-    return refresh(
-        settings, load, _steps, allow=allow, dry_run=dry_run, remix=remix, recheck=recheck, workers=workers, dask=dask
-    )
+    return refresh(settings, load, Options(allow, dry_run, remix, recheck, workers, dask), Directly())
 
 
-def _steps(attempt: Attempt) -> Summary:
-    attempt.list_sources()
-    slots = attempt.run.engine.slots
-    while units := attempt.plan():
-        threads = ThreadPoolExecutor(slots)
-        try:
-            in_turn(lambda unit: threads.submit(attempt.build_unit, unit), range(units), slots)  # noqa: B023
-        finally:
-            threads.shutdown(wait=False)  # after a failure, closing the engine is what ends them
-    if write_manifests(attempt):
-        validate(attempt)
-    return publish(attempt)
+class Directly:
+    def take(self, name: str, step: Callable[[], T]) -> T:
+        return step()
+
+    def smoke_test(self, settings: Validation, version: Version) -> None:
+        """It runs here."""

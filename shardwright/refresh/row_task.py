@@ -1,50 +1,90 @@
-"""What passes between the run and its workers."""
+"""What passes between the run and its workers. Rows travel as Arrow tables, and become objects only in a worker."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from shardwright.dataset.ledger import LedgerRow
+import pyarrow as pa
+
+from shardwright.dataset.ledger import ROW_COLUMNS, LedgerRow, schema_of, to_table
 from shardwright.dataset.store import Store
-from shardwright.samples.schema import Blueprint
+from shardwright.refresh.tally import Tally
+from shardwright.samples.schema import SampleSchema
 
 
-class Work(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BuildContext:
+    """What all units of an attempt share."""
+
+    schema: SampleSchema
+    store: Store
+    condemned: frozenset[str]
+
+
+class RowTask(NamedTuple):
     """One row to make a sample of."""
 
     row: LedgerRow
     action: Literal["fetch", "relabel", "copy"]
     """`copy` takes the whole sample from its old shard, and `relabel` its media."""
-    pack: str
+    read_group: str
     """Rows with the same value are read in one go."""
+    old_shard: str | None
+    old_offset: int | None
+    old_size: int | None
+    old_checksum: str | None
+    # The rest is as the source lists it.
     url: str
     part: str | None
-    content_hash: str | None
-    listed_bytes: int | None
+    part_checksum: str | None
     ref_url: str | None
     mask_url: str | None
     start: float | None
     stop: float | None
+    overshoot: float | None
     channel: int | None
-    text: str | None
+    given_text: str | None
     text_url: str | None
+    text_stamp: str | None
     is_prompt: bool
     extra: str | None
-    overshoot: float | None = None
 
 
-# Selects those fields after the row, from `listed` as l and from `rows` as r.
-WORK_COLUMNS = """l.url, l.part, CASE WHEN l.part NOT NULL THEN l.stamp END AS content_hash, r.listed_bytes,
-    l.ref_url, l.mask_url,
-    l.start, l.stop, l.channel, l.text, l.text_url, l.is_prompt, l.extra, l.overshoot"""
+# Selects those last fields from `listed` as l.
+AS_LISTED = """l.url, l.part, CASE WHEN l.part NOT NULL THEN l.stamp END AS part_checksum, l.ref_url, l.mask_url,
+    l.start, l.stop, l.overshoot, l.channel, l.text AS given_text, l.text_url, l.text_stamp, l.is_prompt, l.extra"""
 
 
-class Job(NamedTuple):
-    """What all units of a run share."""
+def tasks_in(table: pa.Table) -> list[RowTask]:
+    """A column that the table lacks is None throughout."""
+    present = set(table.schema.names)
 
-    blueprint: Blueprint
-    store: Store
-    condemned: frozenset[str]
+    def columns(names: Sequence[str]) -> list[Sequence[object]]:
+        return [table[name].to_pylist() if name in present else list(repeat(None, len(table))) for name in names]
+
+    rows = map(LedgerRow, *columns(ROW_COLUMNS))
+    return list(map(RowTask, rows, *columns(RowTask._fields[1:])))
 
 
-class Done(NamedTuple):
+@dataclass(slots=True)
+class RowResult:
     row: LedgerRow
-    fetched: bool
+    fetched: bool = False
+    """Its media came from the source."""
+    scratch_offset: int | None = None
+    """Where its sample stands in the chunk's file."""
+
+
+class ChunkResult(NamedTuple):
+    rows: pa.Table
+    """The columns of a LedgerRow, and the other fields of a RowResult."""
+    file: Path
+    tally: Tally
+
+
+def results_table(results: Sequence[RowResult]) -> pa.Table:
+    rows = to_table([result.row for result in results], schema_of(LedgerRow))
+    others = to_table(results, schema_of(RowResult))
+    return pa.table([*rows.columns, *others.columns], [*rows.schema.names, *others.schema.names])

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
-from shardwright.dataset.query import Tables
+from shardwright.dataset.query import add_ledger
 from shardwright.dataset.store import Version
 from shardwright.errors import DamagedError
 from shardwright.recipe.changes import changed_settings
@@ -40,14 +41,14 @@ class Difference(NamedTuple):
     shards_shared: int
 
 
-def difference(tables: Tables, info: Info, before: Version) -> Difference | None:
+def difference(db: Database, info: Info, before: Version) -> Difference | None:
     """None if the earlier ledger is gone or damaged, which may be the very cause of a rollback."""
     try:
-        tables.add("before", before)
+        add_ledger(db, "before", before)
     except DamagedError:
         return None
     old, new = set(before.info.shards), set(info.shards)
-    rows = tables.rows(_COMPARE, old=[shard.name for shard in old - new], new=[shard.name for shard in new - old])
+    rows = db.run(_COMPARE, old=[shard.name for shard in old - new], new=[shard.name for shard in new - old])
     return Difference(
         before.info.version,
         {kind: sum(row[2] for row in rows if row[0] == kind) for kind in ("added", "changed", "removed")},

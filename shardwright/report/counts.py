@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
-from shardwright.dataset.query import Tables
 from shardwright.errors import BROKEN
 from shardwright.samples.thresholds import REASONS
 
@@ -45,12 +45,12 @@ class Balance(NamedTuple):
     smallest: int
 
 
-def reasons(tables: Tables, info: Info) -> list[Reason]:
+def reasons(db: Database, info: Info) -> list[Reason]:
     """The most frequent."""
     shown = list(info.rejected)[:_REASONS]
     if not shown:
         return []
-    examples = dict(tables.rows(_EXAMPLES, reasons=shown))
+    examples = dict(db.run(_EXAMPLES, reasons=shown))
     return [
         Reason(
             name,
@@ -62,11 +62,11 @@ def reasons(tables: Tables, info: Info) -> list[Reason]:
     ]
 
 
-def balances(tables: Tables, info: Info) -> list[Balance]:
+def balances(db: Database, info: Info) -> list[Balance]:
     """Of kept samples alone, so that an excluded speaker or class is not named."""
     found, per_hour = [], info.sample_rate * 3600
     for title, column in {"Classes": "label", "Speakers": "speaker", "Splits": "split", "Sources": "source"}.items():
-        rows = tables.rows(_BALANCE.format(column=column, most=_GROUPS))
+        rows = db.run(_BALANCE.format(column=column, most=_GROUPS))
         if any(row[0] is not None for row in rows):
             groups = [
                 Group(class_name(info, name) if column == "label" else name, samples, audio / per_hour)

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
-from shardwright.dataset.query import Tables
 from shardwright.errors import UsageError
 from shardwright.loading.epochs import Epochs
 from shardwright.loading.order import Part
 from shardwright.loading.plan import Batching
-from shardwright.report.measures import kept_or, measures
-from shardwright.samples.thresholds import REASONS
+from shardwright.report.measures import kept_or
+from shardwright.samples.thresholds import REASONS, THRESHOLDS
 
 _BATCH_SIZE = 32
 _LIMITS = ("max_length", "max_duration")
@@ -33,7 +33,7 @@ class Question(NamedTuple):
             raise UsageError("--max-duration does not apply to images. Use --max-length.")
 
 
-def forecast(tables: Tables, info: Info, question: Question) -> dict[str, Any]:
+def forecast(db: Database, info: Info, question: Question) -> dict[str, Any]:
     question.check(info)
     present = info.recipe["filter"]
     limits = present | {key: value for key in _LIMITS if (value := getattr(question, key))}
@@ -44,7 +44,7 @@ def forecast(tables: Tables, info: Info, question: Question) -> dict[str, Any]:
     )
     # The Loader refuses a sample that is over its budget, so a budget is a limit too.
     fits = f"length <= {question.max_tokens:d}" if question.max_tokens else "true"
-    samples, audio, still, over_budget = tables.rows(
+    samples, audio, still, over_budget = db.run(
         f"""SELECT count(*) FILTER ({fits}), coalesce(sum(num_samples) FILTER ({fits}), 0),
         count(*) FILTER ({fits} AND status = 'kept'), count(*) FILTER (NOT ({fits})) FROM ledger WHERE {passes}"""
     )[0]
@@ -60,33 +60,33 @@ def forecast(tables: Tables, info: Info, question: Question) -> dict[str, Any]:
         "lost": info.kept - still,
         "regained": samples - still,
         "over_budget": over_budget,
-        "unmeasured": _unmeasured(tables, present, limits, within),
-        **_epoch(tables, info, f"{passes} AND {fits}", batching),
+        "unmeasured": _unmeasured(db, present, limits, within),
+        **_epoch(db, info, f"{passes} AND {fits}", batching),
     }
 
 
 def _within(info: Info, limits: dict[str, Any]) -> str:
     """A condition, which is NULL for a row that passes as far as it was measured."""
     conditions = (
-        f"{measure.sql} {'<=' if key.startswith('max') else '>='} '{bound!r}'::DOUBLE"
-        for measure in measures(info)
-        for key, bound in measure.limits(limits).items()
+        threshold.passes_in_sql(limits[threshold.key], info.sample_rate)
+        for threshold in THRESHOLDS
+        if limits.get(threshold.key) is not None
     )
     return f"({' AND '.join(conditions) or 'true'})"
 
 
-def _unmeasured(tables: Tables, present: dict[str, Any], limits: dict[str, Any], within: str) -> int:
+def _unmeasured(db: Database, present: dict[str, Any], limits: dict[str, Any], within: str) -> int:
     """Rows with no length that a limit which is now raised rejected. Any of them might come back."""
-    raised = [key for key in _LIMITS if present[key] is not None and limits[key] > present[key]]
-    details = " OR ".join(["false", *(f"contains(detail, 'filter.{key} ')" for key in raised)])
-    sql = f"SELECT count(*) FROM ledger WHERE length IS NULL AND ({details}) AND {within} IS NOT false"
-    return int(tables.rows(sql)[0][0])
+    raised = [f"filter.{key}" for key in _LIMITS if present[key] is not None and limits[key] > present[key]]
+    by_a_raised_limit = "list_contains($raised::TEXT[], rule)"
+    sql = f"SELECT count(*) FROM ledger WHERE length IS NULL AND {by_a_raised_limit} AND {within} IS NOT false"
+    return int(db.value(sql, raised=raised))
 
 
-def _epoch(tables: Tables, info: Info, stays: str, batching: Batching) -> dict[str, Any]:
+def _epoch(db: Database, info: Info, stays: str, batching: Batching) -> dict[str, Any]:
     """The first epoch of the first split, which is train if there is one, on one rank and with the default seed."""
     name, split = next(iter(info.splits.items()))
-    lengths, sizes = tables.arrays(
+    lengths, sizes = db.arrays(
         f"""SELECT length, coalesce(size, {split.bytes // split.samples}) FROM ledger
         WHERE split = '{name.replace("'", "''")}' AND {stays} ORDER BY shard, "offset", length"""
     )

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
-from shardwright.dataset.query import Tables
 from shardwright.report.measures import Measure, kept_or
 
 
@@ -77,10 +77,10 @@ def share(part: float, whole: float) -> str:
     return "<0.1%" if 0 < percent < 0.1 else ">99.9%" if 99.9 < percent < 100 else f"{round(percent, 1):g}%"
 
 
-def histogram(tables: Tables, info: Info, measure: Measure, most_bins: int) -> Histogram:
+def histogram(db: Database, info: Info, measure: Measure, most_bins: int) -> Histogram:
     # Rounded up to a thousandth, which bounds the number of groups and moves nothing across an edge.
     value = measure.sql if measure.whole else f"ceil(round(({measure.sql}) * 1000, 6)) / 1000"
-    values, kept, rejected = tables.arrays(
+    values, kept, rejected = db.arrays(
         f"""SELECT coalesce({value}, -1) AS value, count(*) FILTER (status = 'kept'),
         count(*) FILTER (status <> 'kept') FROM ledger WHERE {kept_or(measure.reasons)}
         GROUP BY value ORDER BY value"""

@@ -1,9 +1,10 @@
-"""What the recipe's limits measure, as expressions over the ledger."""
+"""What the recipe's thresholds measure, as expressions over the ledger."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from shardwright.dataset.info import Info
+from shardwright.samples.thresholds import DURATION, PACE, SIDE
 
 _BY_LENGTH = ("too_long", "too_short")
 
@@ -27,15 +28,16 @@ def measures(info: Info) -> list[Measure]:
     """The length is the first."""
     length = Measure("length", "Length", f"{info.recipe['length']['model']} model", "length", True, _BY_LENGTH)
     if info.kind == "image":
-        side = "least(source_width, source_height)"
+        side = SIDE.sql.format(row="")
         return [
             length,
             Measure("side", "Shorter side", "pixels, in the source", side, True, ("too_small",)),
             Measure("shape", "Shape", "width over height, in the source", "source_width / source_height", False),
         ]
-    found = [length, Measure("duration", "Duration", "seconds", f"num_samples / {info.sample_rate}", False, _BY_LENGTH)]
+    seconds = DURATION.sql.format(row="", rate=info.sample_rate)
+    found = [length, Measure("duration", "Duration", "seconds", seconds, False, _BY_LENGTH)]
     if info.tokenizer:
-        speed = f"num_tokens * {info.sample_rate} / nullif(num_samples, 0)"
+        speed = PACE.sql.format(row="", rate=info.sample_rate)
         found.append(Measure("tokens_per_second", "Pace", "text tokens a second", speed, False, ("too_fast",)))
     return found
 

@@ -6,7 +6,7 @@ from functools import cache
 import jinja2
 from rich.filesize import decimal
 
-from shardwright.dataset.query import open_tables
+from shardwright.dataset.query import open_ledger
 from shardwright.dataset.store import Version
 from shardwright.progress import count, span
 from shardwright.report.changes import difference
@@ -22,16 +22,16 @@ _BINS = 40
 def write_report(version: Version, before: Version | None, restores: int | None = None) -> None:
     """`before` is the version that this one supersedes, and `restores` the one that a rollback copied."""
     info = version.info
-    with open_tables(version) as tables:
+    with open_ledger(version) as db:
         page = _template().render(
             info=info,
             name=version.store.destination.rstrip("/").rpartition("/")[2],
             restores=restores,
-            reasons=reasons(tables, info),
-            histograms=[histogram(tables, info, measure, _BINS) for measure in measures(info)],
-            balances=balances(tables, info),
-            previews=previews(tables, version),
-            difference=before and difference(tables, info, before),
+            reasons=reasons(db, info),
+            histograms=[histogram(db, info, measure, _BINS) for measure in measures(info)],
+            balances=balances(db, info),
+            previews=previews(db, version),
+            difference=before and difference(db, info, before),
         )
     version.store.storage.write(version.url(REPORT_FILE), page.encode(errors="backslashreplace"))
 

@@ -11,7 +11,7 @@ import soundfile
 from PIL import Image
 
 from shardwright.dataset import tar
-from shardwright.dataset.query import Tables
+from shardwright.dataset.database import Database
 from shardwright.dataset.store import Version
 from shardwright.report.counts import class_name
 
@@ -59,15 +59,15 @@ class Preview(NamedTuple):
     """In seconds."""
 
 
-def previews(tables: Tables, version: Version) -> list[Preview]:
+def previews(db: Database, version: Version) -> list[Preview]:
     kind = version.info.kind
     notes: dict[Row, str] = {}
     if kind == "audio":  # a transcript that doesn't fit its clip shows at the extremes first
         for note, order in (("shortest", "length"), ("longest", "length DESC")):
-            notes |= {Row(*row): note for row in tables.rows(f"{_READABLE} ORDER BY {order}, key LIMIT 1")}
+            notes |= {Row(*row): note for row in db.run(f"{_READABLE} ORDER BY {order}, key LIMIT 1")}
     chosen: list[Row] = []
     left = _READ_BYTES
-    for row in dict.fromkeys([*notes, *map(Row._make, tables.rows(_SPREAD))]):
+    for row in dict.fromkeys([*notes, *map(Row._make, db.run(_SPREAD))]):
         if row.size <= left and len(chosen) < _SHOWN[kind]:
             chosen.append(row)
             left -= row.size

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from shardwright.dataset.ledger import LedgerRow
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
 
@@ -19,6 +20,12 @@ class Extent(NamedTuple):
     frames: int = 0
     """What the recipe's encoder gave, which takes the place of a model's own count."""
     ref_frames: int = 0
+
+
+def extent_of(row: LedgerRow) -> Extent:
+    side = min(row.source_width or 0, row.source_height or 0)
+    sizes = row.num_samples, row.ref_num_samples, row.width, row.height, side, row.num_frames, row.ref_num_frames
+    return Extent(row.num_tokens or 0, *[size or 0 for size in sizes])
 
 
 def _voxcpm(extent: Extent, recipe: Recipe) -> int:

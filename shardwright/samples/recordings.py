@@ -240,8 +240,9 @@ class _Decoded(_Spooled):
                     yield _floats(frame), frame.sample_rate
             except (av.FFmpegError, ValueError) as error:
                 _check_allocation(error)
+                began = seconds or (declared and data.startswith(b"fLaC"))  # it may be cut within its first frame
                 raise BadRowError(
-                    "truncated" if seconds else "unreadable", "the audio stream is cut or damaged"
+                    "truncated" if began else "unreadable", "the audio stream is cut or damaged"
                 ) from None
             if not seconds:
                 raise BadRowError("empty", "the file holds no samples")

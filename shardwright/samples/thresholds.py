@@ -1,4 +1,4 @@
-"""The recipe's limits. Each gives a verdict; counting and recording happen elsewhere."""
+"""The bounds in a recipe's `filter`. A sample is judged by them here alone, in hand or by its row of a ledger."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
 from shardwright.samples.length import Extent, measure
 
-# An estimate rejects a row only if it is past the limit by this much.
+# An estimate rejects a row only if it is past the bound by this much.
 _MARGIN = 0.1
 
 
@@ -18,63 +18,95 @@ class Verdict(NamedTuple):
     """The recipe's key that the row fails."""
 
 
-class Limit(NamedTuple):
-    key: str
-    reason: str
+class Quantity(NamedTuple):
+    """What a threshold bounds."""
+
     kinds: tuple[str, ...]
     value: Callable[[Extent, Recipe], float | None]
-    wording: str
     sql: str
-    """The value again, from a ledger's row."""
-    measured_by: tuple[str, ...] = ()
-    """The settings that the value depends on."""
+    """The same value from a ledger, with {row} before each column."""
+    wording: str
+    settings: tuple[str, ...] = ()
+    """Those that the value depends on."""
+
+
+class Threshold(NamedTuple):
+    key: str
+    reason: str
+    quantity: Quantity
 
     @property
     def rule(self) -> str:
         return f"filter.{self.key}"
 
+    @property
+    def is_upper(self) -> bool:
+        return self.key.startswith("max")
+
+    def passes(self, value: float, bound: float, margin: float = 0) -> bool:
+        return value <= bound * (1 + margin) if self.is_upper else value >= bound * (1 - margin)
+
     def passes_in_sql(self, bound: float, rate: int, row: str = "") -> str:
-        comparison = "<=" if self.key.startswith("max") else ">="
-        return f"({self.sql.format(rate=rate, row=row)} {comparison} '{bound!r}'::DOUBLE)"
+        """It is NULL for a row that was not measured."""
+        return f"({self.quantity.sql.format(rate=rate, row=row)} {'<=' if self.is_upper else '>='} '{bound!r}'::DOUBLE)"
 
 
 def _seconds(extent: Extent, recipe: Recipe) -> float:
     return extent.num_samples / recipe.audio.sample_rate
 
 
-def _speed(extent: Extent, recipe: Recipe) -> float:
+def _side(extent: Extent, recipe: Recipe) -> float:
+    return extent.source_side
+
+
+def _pace(extent: Extent, recipe: Recipe) -> float:
     return extent.tokens * recipe.audio.sample_rate / max(extent.num_samples, 1)
 
 
-_TOKENS = ("text.tokenizer", "text.split_chinese", "text.unicode", "text.case", "text.collapse_whitespace")
-_LENGTH = (*_TOKENS, "length", "encoder", "audio.sample_rate", "image.size", "image.crop")
-_SIDE = "least({row}source_width, {row}source_height)"
-_SPEED = "{row}num_tokens * {rate} / {row}num_samples"
-LIMITS = (
-    Limit("max_duration", "too_long", ("audio",), _seconds, "{:.6g} s", "{row}num_samples / {rate}"),
-    Limit("min_duration", "too_short", ("audio",), _seconds, "{:.6g} s", "{row}num_samples / {rate}"),
-    Limit("min_side", "too_small", ("image",), lambda extent, _: extent.source_side, "a side of {} pixels", _SIDE),
-    Limit("max_tokens_per_second", "too_fast", ("audio",), _speed, "{:.4g} tokens a second", _SPEED, _TOKENS),
-    # Last, since they may have to wait for an encoder.
-    Limit("max_length", "too_long", ("audio", "image"), measure, "length {}", "{row}length", _LENGTH),
-    Limit("min_length", "too_short", ("audio", "image"), measure, "length {}", "{row}length", _LENGTH),
+_OF_TOKENS = ("text.tokenizer", "text.split_chinese", "text.unicode", "text.case", "text.collapse_whitespace")
+_OF_LENGTH = (*_OF_TOKENS, "length", "encoder", "audio.sample_rate", "image.size", "image.crop")
+DURATION = Quantity(("audio",), _seconds, "{row}num_samples / {rate}", "{:.6g} s")
+SIDE = Quantity(("image",), _side, "least({row}source_width, {row}source_height)", "a side of {} pixels")
+PACE = Quantity(
+    ("audio",), _pace, "{row}num_tokens * {rate} / nullif({row}num_samples, 0)", "{:.4g} tokens a second", _OF_TOKENS
 )
-REASONS = tuple(dict.fromkeys(limit.reason for limit in LIMITS))
+LENGTH = Quantity(("audio", "image"), measure, "{row}length", "length {}", _OF_LENGTH)
+THRESHOLDS = (
+    Threshold("max_duration", "too_long", DURATION),
+    Threshold("min_duration", "too_short", DURATION),
+    Threshold("min_side", "too_small", SIDE),
+    Threshold("max_tokens_per_second", "too_fast", PACE),
+    # Last, since they may have to wait for an encoder.
+    Threshold("max_length", "too_long", LENGTH),
+    Threshold("min_length", "too_short", LENGTH),
+)
+REASONS = tuple(dict.fromkeys(threshold.reason for threshold in THRESHOLDS))
 
 
-def active_limits(recipe: Recipe) -> list[tuple[Limit, float]]:
-    active = [(limit, bound) for limit in LIMITS if (bound := getattr(recipe.filter, limit.key)) is not None]
-    for limit, _ in active:
-        if recipe.kind not in limit.kinds:
-            raise UsageError(f"filter.{limit.key} does not apply to {recipe.kind}. Remove it from the recipe.")
-    return active
+class Thresholds:
+    """Those that a recipe sets. It has its kind and its length model settled."""
 
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._bounds = {one: bound for one in THRESHOLDS if (bound := getattr(recipe.filter, one.key)) is not None}
+        for threshold in self._bounds:
+            if recipe.kind not in threshold.quantity.kinds:
+                raise UsageError(f"{threshold.rule} does not apply to {recipe.kind}. Remove it from the recipe.")
 
-def judge(extent: Extent, recipe: Recipe, limits: list[tuple[Limit, float]], estimated: bool = False) -> Verdict | None:
-    margin = _MARGIN if estimated else 0
-    for limit, bound in limits:
-        value, is_upper = limit.value(extent, recipe), limit.key.startswith("max")
-        if value is not None and (value > bound * (1 + margin) if is_upper else value < bound * (1 - margin)):
-            detail = f"{limit.wording.format(value)} is {'over' if is_upper else 'under'} {limit.rule} ({bound:.10g})"
-            return Verdict(limit.reason, detail + ", estimated from the manifest's duration" * estimated, limit.rule)
-    return None
+    def __len__(self) -> int:
+        return len(self._bounds)
+
+    @property
+    def count_tokens(self) -> bool:
+        return any(threshold.quantity in (PACE, LENGTH) for threshold in self._bounds)
+
+    def judge(self, extent: Extent, estimated: bool = False) -> Verdict | None:
+        for threshold, bound in self._bounds.items():
+            value = threshold.quantity.value(extent, self._recipe)
+            if value is not None and not threshold.passes(value, bound, _MARGIN if estimated else 0):
+                side = "over" if threshold.is_upper else "under"
+                detail = f"{threshold.quantity.wording.format(value)} is {side} {threshold.rule} ({bound:.10g})"
+                if estimated:
+                    detail += ", estimated from the manifest's duration"
+                return Verdict(threshold.reason, detail, threshold.rule)
+        return None

@@ -27,6 +27,9 @@ class Client:
     def read(self, url: str, start: int | None, end: int | None) -> bytes:
         return bytes(self._fs.cat_file(self._path(url), start=start, end=end))
 
+    def read_stamped(self, url: str) -> tuple[bytes, str]:
+        return self.read(url, None, None), self.stat(url).stamp
+
     def stat(self, url: str) -> File:
         return describe(self._fs.info(self._path(url)))
 

@@ -52,6 +52,15 @@ class Storage:
                 file.seek(start or 0)
                 return file.read(-1 if end is None else end - (start or 0))
 
+    def read_stamped(self, url: str) -> tuple[bytes, str]:
+        """A whole file, with the stamp that it had once it was read."""
+        with self._faults(url):
+            if urls.is_url(url):
+                return self._remote(url, lambda client: client.read_stamped(url))
+            with open(url, "rb", buffering=0) as file:
+                data = file.read()
+                return data, f"{len(data)}:{os.fstat(file.fileno()).st_mtime_ns}"
+
     def read_text(self, url: str) -> str:
         """A small file of settings: UTF-8, unless a byte order mark says otherwise. Raises UnicodeError."""
         return str(webencodings.decode(self.read(url), "utf-8", errors="strict")[0])

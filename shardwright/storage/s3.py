@@ -1,6 +1,7 @@
 """S3, through s3fs."""
 
 import socket
+from contextlib import closing
 from typing import Any
 
 from shardwright import urls
@@ -26,6 +27,20 @@ class S3Client(Client):
         self._fs = fsspec.filesystem("s3", **({"max_concurrency": 1} | settings))
         self._fs.retries = 1
         self._fs.connect().meta.events.register_last("before-call.s3", _expect_nothing)
+
+    def read_stamped(self, url: str) -> tuple[bytes, str]:
+        """In one request. s3fs's own read keeps the ETag to itself."""
+        from fsspec.asyn import sync
+
+        async def get() -> tuple[bytes, str]:
+            bucket, _, key = self._path(url).partition("/")
+            answer = await self._fs._call_s3("get_object", Bucket=bucket, Key=key, **self._fs.req_kw)
+            with closing(answer["Body"]) as body:
+                data = await body.read()
+            return data, f"{len(data)}:{answer['ETag']}"
+
+        stamped: tuple[bytes, str] = sync(self._fs.loop, get)
+        return stamped
 
     def stat(self, url: str) -> File:
         try:

@@ -120,11 +120,11 @@ def _copy(old: Version, entry: Entry) -> Version:
 
 def _changes(version: Version, before: Version | None) -> Changes | None:
     """None if the version before cannot be read."""
-    from shardwright.dataset.query import open_tables
+    from shardwright.dataset.query import open_ledger
     from shardwright.report.changes import difference
 
     if before is None:
         return None
-    with open_tables(version) as tables:
-        found = difference(tables, version.info, before)
+    with open_ledger(version) as db:
+        found = difference(db, version.info, before)
     return Changes(**found.samples) if found else None

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from shardwright.dataset import database
-from shardwright.dataset.query import Tables
 from tests.corpora import photos, speech, write
 from tests.servers import wait_for
 
@@ -21,7 +20,7 @@ def test_duckdb_out_of_memory_is_a_message(cli, tmp_path, monkeypatch):
 
 def test_any_command_that_runs_out_of_memory_says_so(build, cli, tmp_path, monkeypatch):
     build(photos(tmp_path / "raw", 2), tmp_path / "out")
-    monkeypatch.setattr(Tables, "add", lambda *_: bytes(1 << 60))
+    monkeypatch.setattr(database.Database, "run", lambda *_: bytes(1 << 60))
     result = cli("rollback", tmp_path / "out", 1)
     assert (result.code, "Raise the limit on memory" in result.err) == (1, True)
 

@@ -23,6 +23,15 @@ def test_ctrl_c_ends_the_build_and_its_server(bucket, proxy, tmp_path):
     assert "Traceback" not in (tmp_path / "log").read_text()
 
 
+def test_ctrl_c_ends_a_build_that_waits_for_its_store(bucket, proxy, tmp_path):
+    command, log = ["shardwright", "build", speech(tmp_path / "raw", 2), bucket()], tmp_path / "log"
+    proxy.fails = lambda method, path: path.endswith(".tar")
+    with running(command, log, {"AWS_ENDPOINT_URL": proxy.url, "SHARDWRIGHT_OUTAGE_WAIT": "5m"}) as process:
+        wait_for(lambda: "Waiting for" in log.read_text(), "the notice")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 130
+
+
 def test_serve_starts_a_server_and_takes_runs(tmp_path):
     port, log = free_port(), tmp_path / "log"
     command = ["shardwright", "serve", recipe_in(tmp_path), "--cron", "0 3 * * *", "--port", str(port)]

@@ -13,10 +13,12 @@ import psutil
 import pytest
 
 from shardwright.errors import DeniedError, StorageError
-from shardwright.refresh.attempt import Attempt
+from shardwright.processes import Pool
+from shardwright.refresh import steps
+from shardwright.refresh.building.write_shard import write_shards
 from shardwright.storage import Storage
 from shardwright.validation.integrity import check_manifests, check_shards
-from tests.corpora import clip, edit_manifest, reasons, shard_bytes, speech, stored, version_of, write
+from tests.corpora import clip, edit_manifest, jsonl, reasons, shard_bytes, speech, stored, version_of, write
 from tests.servers import running, still_running, wait_for
 
 SMALL = {"shards": {"max_samples": 4}}
@@ -27,6 +29,20 @@ def is_whole(destination):
     return not check_shards(version, {shard.name for shard in version.info.shards}) and not check_manifests(version)
 
 
+@pytest.fixture
+def stored_here(monkeypatch):
+    """Shards are stored by this process, in which a test can make writes fail."""
+
+    def submit(pool, function, *arguments, real=Pool.submit, **options):
+        if function is not write_shards:
+            return real(pool, function, *arguments, **options)
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function, *arguments)
+
+    monkeypatch.setattr(Pool, "submit", submit)
+
+
+@pytest.mark.usefixtures("stored_here")
 def test_a_failure_at_any_write_loses_nothing(build, monkeypatch, tmp_path):
     manifest, out = speech(tmp_path / "raw", 4), tmp_path / "out"
     build(manifest, tmp_path / "first", **SMALL)
@@ -92,7 +108,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(build, bucket, proxy, tmp_p
 def test_a_damaged_shard_of_an_unfinished_run_is_made_again(build, monkeypatch, tmp_path):
     manifest, out = speech(tmp_path / "raw", 8), tmp_path / "out"
     with monkeypatch.context() as patch:
-        patch.setattr("shardwright.refresh.build.write_manifests", lambda attempt: 1 / 0)
+        patch.setattr("shardwright.refresh.steps.write_manifests", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             build(manifest, out, **SMALL)
     shard = next(out.glob("shards/*.tar"))
@@ -111,20 +127,43 @@ def test_a_lost_shard_is_made_again_from_the_source(build, tmp_path):
 
 
 def test_a_file_that_changes_during_a_run_is_picked_up_by_the_next(build, monkeypatch, tmp_path):
-    manifest, out, plan = speech(tmp_path / "raw", 4), tmp_path / "out", Attempt.plan
+    manifest, out, plan = speech(tmp_path / "raw", 4), tmp_path / "out", steps.plan
 
-    def change_first(attempt):
+    def change_first(*arguments, **options):
         write(manifest.parent, {"wav/0.wav": clip(0.5)})
         (manifest.parent / "wav/1.wav").unlink(missing_ok=True)
-        return plan(attempt)
+        return plan(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Attempt, "plan", change_first)
+        patch.setattr(steps, "plan", change_first)
         build(manifest, out)
     assert reasons(out) == {"wav/1.wav": "missing"}
     write(manifest.parent, {"wav/0.wav": clip(0.7), "wav/1.wav": clip()})
     assert build(manifest, out)["fetched"] == 2
     assert stored(out)["wav/0.wav"].json["duration"] == 0.7
+
+
+@pytest.mark.parametrize("name", ["0.txt", "0.wav", "ref.wav"])
+@pytest.mark.parametrize("where", ["disk", "s3"])
+def test_a_file_that_is_half_written_while_it_is_read_is_read_again(build, bucket, monkeypatch, tmp_path, name, where):
+    """As under cp -p, which in the end restores the time that the listing saw."""
+    files = {"0.wav": clip(0.2), "ref.wav": clip(0.2, 1), "0.txt": b"the whole text"}
+    raw = write(tmp_path / "raw", files | {"m.jsonl": jsonl([{"audio": "0.wav", "ref_audio": "ref.wav"}])})
+    root, plan, listed = bucket(raw) if where == "s3" else str(raw), steps.plan, (raw / name).stat().st_mtime_ns
+    source = f"{root}/m.jsonl" if name == "ref.wav" else f"{root}/0.*"
+
+    def overwrite_first(*arguments, **options):
+        Storage().write(f"{root}/{name}", files[name][:-8] + b" " * 8)
+        return plan(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "plan", overwrite_first)
+        build(source, tmp_path / "out")
+    Storage().write(f"{root}/{name}", files[name])
+    os.utime(raw / name, ns=(listed, listed))
+    assert build(source, tmp_path / "out")["changes"]["changed"] == 1
+    build(source, tmp_path / "fresh")
+    assert stored(tmp_path / "out") == stored(tmp_path / "fresh")
 
 
 def test_a_flaky_network_changes_no_byte(build, bucket, proxy, tmp_path):
@@ -175,6 +214,7 @@ def test_a_full_scratch_disk_is_a_clear_error(tmp_path):
     assert "Traceback" not in (tmp_path / "log").read_text()
 
 
+@pytest.mark.usefixtures("stored_here")
 def test_a_full_destination_is_a_clear_error(build, monkeypatch, tmp_path):
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

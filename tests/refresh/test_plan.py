@@ -19,9 +19,9 @@ def test_every_piece_gets_a_unit_that_can_hold_it(old, new, spare, capacity):
     plan = plan_units(pieces(old), pieces(new), spare, capacity)
     placed = [*zip(plan.old, old, strict=True), *zip(plan.new, new, strict=True)]
     assert {unit for unit, _ in placed} == set(range(plan.units))
-    if plan.spare is not None:
+    if plan.top_up is not None:
         assert 2 * spare.bytes < capacity.bytes
-        placed.append((plan.spare, spare))
+        placed.append((plan.top_up, spare))
     for unit, members in Counter(unit for unit, _ in placed).items():
         held = np.sum([load for home, load in placed if home == unit], axis=0)
         assert members == 1 or all(held <= capacity)

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import shardwright
 from shardwright.dataset.store import Store
 from shardwright.errors import BlockedError, ShardwrightError
-from shardwright.refresh import build as steps
+from shardwright.refresh import steps
 from shardwright.storage import Storage
 from shardwright.validation.validator import validate_version
 from shardwright.versions.expire import expire
@@ -36,10 +37,10 @@ def test_four_builds_that_commit_at_once(build, bucket, minio, monkeypatch, tmp_
     manifest, out = speech(tmp_path / "raw", 8), bucket()
     together, waited, publish = threading.Barrier(4, timeout=120), threading.local(), steps.publish
 
-    def publish_together(attempt):
+    def publish_together(*arguments):
         if not vars(waited):
             waited.once = together.wait()
-        return publish(attempt)
+        return publish(*arguments)
 
     monkeypatch.setattr(steps, "publish", publish_together)
     with ThreadPoolExecutor(4) as threads:
@@ -61,10 +62,10 @@ def race(build, bucket, minio, monkeypatch, tmp_path):
     def run(step, rival):
         real, rivals = getattr(steps, step), [rival]
 
-        def interrupted(attempt):
+        def interrupted(*arguments):
             while rivals:
                 rivals.pop()(Store(Storage(), out))
-            return real(attempt)
+            return real(*arguments)
 
         monkeypatch.setattr(steps, step, interrupted)
         return build(manifest, out, **SMALL)
@@ -123,13 +124,13 @@ def test_a_loser_with_an_old_recipe_does_not_undo_an_exclusion(monkeypatch, tmp_
     recipe, publish = tmp_path / "recipe.yaml", steps.publish
     recipe.write_text(f"destination: out\nsources: [{speech(tmp_path / 'raw', 4)}]\n")
 
-    def overtaken(attempt):
+    def overtaken(*arguments):
         monkeypatch.setattr(steps, "publish", publish)
         recipe.write_text(recipe.read_text() + "filter: {columns: {speaker: {exclude: s1}}}")
-        steps.build(recipe, workers=2)
-        return publish(attempt)
+        shardwright.build(recipe, workers=2)
+        return publish(*arguments)
 
     monkeypatch.setattr(steps, "publish", overtaken)
     with pytest.raises(ShardwrightError, match="the recipe was edited"):
-        steps.build(recipe, workers=2)
+        shardwright.build(recipe, workers=2)
     assert len(stored(tmp_path / "out")) == 3

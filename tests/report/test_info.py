@@ -1,8 +1,8 @@
 import re
 import shutil
 import sys
+from contextlib import closing
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import shardwright
-from shardwright.dataset.query import Tables
+from shardwright.dataset.database import Database
 from shardwright.report.histogram import histogram
 from shardwright.report.measures import measures
 from tests.conftest import shell
@@ -96,8 +96,8 @@ def test_a_senseless_question_is_refused(cli, many_classes, flag):
 
 
 @pytest.fixture(scope="module")
-def connection():
-    with duckdb.connect() as opened:
+def db(tmp_path_factory):
+    with closing(Database(tmp_path_factory.mktemp("tables"))) as opened:
         yield opened
 
 
@@ -107,13 +107,13 @@ def connection():
     limit=st.none() | st.integers(1, 10**6),
     which=st.sampled_from([0, 1]),
 )
-def test_a_histogram_is_small_and_holds_each_row_in_its_bin(limited, connection, values, limit, which):
+def test_a_histogram_is_small_and_holds_each_row_in_its_bin(limited, db, values, limit, which):
     info = version_of(limited).info
     measure = measures(info)[which]
     info.recipe["filter"] = {f"max_{measure.name}": limit}
     rows = {"status": ["kept"] * len(values), "reason": pa.nulls(len(values), pa.string())}
-    connection.register("ledger", pa.table(rows | {"length": values, "num_samples": values}))
-    chart = histogram(Tables(connection, limited), info, measure, 16)
+    db.create("ledger", pa.table(rows | {"length": values, "num_samples": values}))
+    chart = histogram(db, info, measure, 16)
     measured = np.array(values) / (1 if measure.whole else 16000)
     assert len(chart.bins) <= 19
     assert [one.kept for one in chart.bins] == [

@@ -1,18 +1,17 @@
 """Telling code that ends its worker on every row from a few bad files, since each death costs a process start."""
 
-import io
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from threading import Lock
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
+from shardwright.dataset.receipts import read_receipt, receipt_urls
 from shardwright.dataset.store import Version
 from shardwright.errors import ShardwrightError
-from shardwright.refresh.building.user_filter import BY_FUNCTION
-from shardwright.refresh.row_task import Done, Job, Work
+from shardwright.refresh.building.user_filter import RULE
+from shardwright.refresh.row_task import BuildContext, ChunkResult, RowTask
 
 # How many files must end a worker, with none getting through, before the run stops.
 _PATIENCE = 11  # one more than the gate on broken rows always tolerates
@@ -23,52 +22,53 @@ _DEATHS = ("crashed", "timeout")
 class CrashWatch:
     """What the units of one attempt share."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._lock = job, Lock()
+    def __init__(self, context: BuildContext) -> None:
+        self._context, self._lock = context, Lock()
         self._deadly: dict[tuple[str, str | None], str] = {}
-        self.on_trial = job.blueprint.recipe.gates.max_broken < 1
+        self.on_trial = context.schema.recipe.gates.max_broken < 1
         """Until a row gets through."""
 
-    def note(self, works: Sequence[Work], done: Sequence[Done]) -> None:
-        for work, (row, _) in zip(works, done, strict=True):
-            if work.action != "copy" and (row.status == "kept" or row.detail == BY_FUNCTION):
-                self.on_trial = False
+    def note(self, result: ChunkResult) -> None:
+        if self.on_trial and (result.tally.stages["filter"].rows_out or _was_judged(result.rows)):
+            self.on_trial = False
 
-    def try_some(self, works: Sequence[Work], make_alone: Callable[[Work], Done]) -> None:
+    def try_some(self, tasks: Sequence[RowTask], run_alone: Callable[[int], ChunkResult]) -> None:
         """After a death: try files from all over the unit, until one gets through or too many have not."""
         with self._lock:
-            for work in self._witnesses(works) if self.on_trial else ():
+            for position in self._witnesses(tasks) if self.on_trial else ():
                 if not self.on_trial or len(self._deadly) >= self._patience:
                     break
-                done = make_alone(work)
-                self.note([work], [done])
-                if done.row.reason in _DEATHS and done.row.detail != BY_FUNCTION:
-                    how = str(done.row.detail).removeprefix("twice ")
-                    self._deadly[work.url, work.part] = f"{done.row.id}: {how}"
+                self.note(result := run_alone(position))
+                (row,), task = result.rows.to_pylist(), tasks[position]
+                if row["reason"] in _DEATHS and self.on_trial:
+                    self._deadly[task.url, task.part] = f"{row['id']}: {row['detail']}"
             if self.on_trial and len(self._deadly) >= self._patience:
                 raise ShardwrightError(
                     f"Stopped, because no row got through, and each of {len(self._deadly)} files ended or stalled a "
-                    f"worker ({next(iter(self._deadly.values()))}). Check {suspects(self._job)}. If the files are to "
-                    "blame, build with --set gates.max_broken=1."
+                    f"worker ({next(iter(self._deadly.values()))}). Check {suspects(self._context)}. If the files are "
+                    "to blame, build with --set gates.max_broken=1."
                 )
 
-    def _witnesses(self, works: Sequence[Work]) -> list[Work]:
-        """One row of each file. Those that ended a worker in an earlier run say nothing about the code."""
-        fresh = (work for work in works if work.action != "copy" and work.row.key not in self._deadly_before)
-        by_file = {(work.url, work.part): work for work in fresh}
-        untried = [work for file, work in by_file.items() if file not in self._deadly]
+    def _witnesses(self, tasks: Sequence[RowTask]) -> list[int]:
+        """The position of one row of each file. Those that ended a worker before say nothing about the code."""
+        by_file = {
+            (task.url, task.part): position
+            for position, task in enumerate(tasks)
+            if task.action != "copy" and task.row.key not in self._deadly_before
+        }
+        untried = [position for file, position in by_file.items() if file not in self._deadly]
         spread = untried[:: max(len(untried) // self._patience, 1)]
         return spread[: 2 * self._patience]
 
     @cached_property
     def _parent(self) -> Version | None:
-        entry = self._job.store.log.newest()
-        return self._job.store.version(entry=entry) if entry.version else None
+        entry = self._context.store.log.newest()
+        return self._context.store.version(entry=entry) if entry.version else None
 
     @cached_property
     def _patience(self) -> int:
-        blueprint = self._job.blueprint
-        code = {own.fingerprint for own in (blueprint.encoder, blueprint.function) if own}
+        schema = self._context.schema
+        code = {own.fingerprint for own in (schema.encoder, schema.function) if own}
         is_proven = self._parent is not None and set(self._parent.info.code.values()) == code
         return _PATIENCE_WITH_PROVEN_CODE if is_proven else _PATIENCE
 
@@ -78,17 +78,27 @@ class CrashWatch:
         return {row["key"] for row in rows if row["reason"] in _DEATHS}
 
     def _earlier_rows(self) -> Iterable[pa.Table]:
-        store, columns = self._job.store, ["key", "reason"]
+        store, columns = self._context.store, ["key", "reason"]
         if self._parent:
             yield self._parent.ledger(columns, status="rejected")
-        for file in store.storage.ls(store.url("receipts")):
-            with suppress(OSError, pa.ArrowException):  # receipts are hints
-                yield pq.ParquetFile(io.BytesIO(store.storage.read(store.url("receipts", file.name)))).read(columns)
+        for url in receipt_urls(store):
+            if receipt := read_receipt(store, url):
+                yield receipt.rows.select(columns)
 
 
-def suspects(job: Job) -> str:
+@lru_cache(8)
+def watch_for(context: BuildContext) -> CrashWatch:
+    return CrashWatch(context)
+
+
+def _was_judged(rows: pa.Table) -> bool:
+    """Whether the user's function ran to its end, and rejected one of them."""
+    return bool(pc.any(pc.equal(rows["rule"], RULE)).as_py())
+
+
+def suspects(context: BuildContext) -> str:
     """What to look at when workers die whatever they are given."""
-    recipe = job.blueprint.recipe
+    recipe = context.schema.recipe
     own = [f"filter.function ({recipe.filter.function})"] if recipe.filter.function else []
     if recipe.encoder:
         own.append(f"the encoder ({recipe.encoder.name})")

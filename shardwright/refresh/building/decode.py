@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from shardwright.dataset import tar
-from shardwright.dataset.ledger import MEASURES
 from shardwright.errors import BadRowError
-from shardwright.refresh.building.fetch import Fetcher
-from shardwright.refresh.row_task import Work
+from shardwright.refresh.building.fetch import SourceMedia
+from shardwright.refresh.row_task import RowTask
 from shardwright.samples.audio import make_clip
 from shardwright.samples.image import make_image
 from shardwright.samples.media import Media
 from shardwright.samples.recordings import Recording, open_recording
-from shardwright.samples.schema import Blueprint
+from shardwright.samples.schema import SampleSchema
 
 
 @contextmanager
@@ -26,37 +25,27 @@ def deadline(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-class MediaMaker:
-    """Gives members by role, and records what it measures in the row."""
+def media_of(old_sample: bytes, schema: SampleSchema) -> dict[str, bytes]:
+    """By role. Its medium may have had another name, but that is first, and the other names are fixed."""
+    members, names = tar.unpack(old_sample), schema.members
+    media = {schema.kind: members.pop(next(iter(members)))}
+    others = ("ref_audio", "mask", "features")
+    return media | {role: members[names[role]] for role in others if names.get(role) in members}
 
-    def __init__(self, blueprint: Blueprint, fetcher: Fetcher) -> None:
-        self._blueprint, self._recipe, self._fetcher = blueprint, blueprint.recipe, fetcher
+
+class Decoder:
+    def __init__(self, schema: SampleSchema) -> None:
+        self._kind, self._recipe = schema.kind, schema.recipe
         self._open: tuple[bytes, Recording | BadRowError] | None = None
-        self.fetched: set[str] = set()
-        """The keys of the rows whose media came from the source."""
 
-    def from_old(self, sample: bytes) -> dict[str, bytes]:
-        """The old version may have named its media otherwise, but that is first, and the other names are fixed."""
-        members, names = tar.unpack(sample), self._blueprint.members
-        media = {self._blueprint.kind: members.pop(next(iter(members)))}
-        others = ("ref_audio", "mask", "features")
-        return media | {role: members[names[role]] for role in others if names.get(role) in members}
-
-    def from_source(self, work: Work) -> dict[str, bytes]:
-        row, kind = work.row, self._blueprint.kind
-        for column in MEASURES:
-            setattr(row, column, None)
-        data = self._fetcher.media(work)
-        self.fetched.add(row.key)
-        if work.listed_bytes not in (None, -1, len(data)):
-            row.media_fingerprint = row.stamp = None  # it changed since the listing, so the next run must look again
-        other_url = work.ref_url if kind == "audio" else work.mask_url
-        other = self._fetcher.file(other_url) if other_url else None
+    def decode(self, task: RowTask, source: SourceMedia) -> dict[str, bytes]:
+        """The media by role, as it is stored. What is measured goes into the row."""
         with deadline(self._recipe.limits.decode_time):
-            media = self._clip(work, data, other) if kind == "audio" else make_image(data, other, self._recipe)
+            media = self._clip(task, *source) if self._kind == "audio" else make_image(*source, self._recipe)
         for column, value in media.measures.items():
-            setattr(row, column, value)
-        row.media_hash, row.notes = tar.content_hash(media.members[kind]), " ".join(sorted(media.notes)) or None
+            setattr(task.row, column, value)
+        task.row.media_hash = tar.content_hash(media.members[self._kind])
+        task.row.notes = " ".join(sorted(media.notes)) or None
         return media.members
 
     def close(self) -> None:
@@ -64,7 +53,7 @@ class MediaMaker:
             self._open[1].close()
         self._open = None
 
-    def _clip(self, work: Work, data: bytes, reference: bytes | None) -> Media:
+    def _clip(self, task: RowTask, data: bytes, reference: bytes | None) -> Media:
         limit = self._recipe.limits.seconds
         if self._open is None or self._open[0] is not data:  # cuts of one recording share its decoding
             self.close()
@@ -75,7 +64,7 @@ class MediaMaker:
         if isinstance(recording := self._open[1], BadRowError):
             raise BadRowError(*recording.rejection)
         try:
-            clip = make_clip(data, recording, self._recipe, work.start, work.stop, work.channel, work.overshoot)
+            clip = make_clip(data, recording, self._recipe, task.start, task.stop, task.channel, task.overshoot)
         except BadRowError as error:
             if error.rejection.reason == "truncated":  # a decoder that has failed may fail the next cut too
                 self.close()

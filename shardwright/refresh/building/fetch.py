@@ -1,24 +1,39 @@
-"""Getting the bytes for a chunk of rows, ahead of the decoder that needs them."""
+"""In a worker process: getting the bytes for a chunk of rows, ahead of the decoder that needs them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
 from itertools import groupby
-
-import webencodings
+from typing import NamedTuple
 
 from shardwright import urls
 from shardwright.dataset import tar
-from shardwright.dataset.ledger import LedgerRow
 from shardwright.dataset.store import Store
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
-from shardwright.refresh.row_task import Work
+from shardwright.refresh.row_task import RowTask
+from shardwright.samples.maker import decode_text
 from shardwright.sources import containers
 
 # Reading through a gap of this size costs less than another request.
 _GAP = 256 << 10
 _CHANGED = "it changed or vanished while the run was reading; the next run tries again"
+_Read = tuple[bytes, str | None]
+"""The content, and the stamp that it had if it is a whole file."""
+
+
+class SourceMedia(NamedTuple):
+    medium: bytes
+    companion: bytes | None
+    """Its mask or reference clip."""
+
+
+class _Span(NamedTuple):
+    """A stretch of an old shard."""
+
+    shard: str
+    offset: int
+    size: int
 
 
 @cache
@@ -27,29 +42,33 @@ def _threads() -> ThreadPoolExecutor:
 
 
 class Fetcher:
-    """Each file is read once. Remote reads all start at once, which the chunk's size keeps within memory."""
+    """Each file is read once. Remote reads all start at once, which the chunk's size keeps within memory.
 
-    def __init__(self, store: Store, works: Sequence[Work]) -> None:
+    A row whose file is no longer as it was listed loses the fingerprint of that, so that the next run looks again.
+    """
+
+    def __init__(self, store: Store, tasks: Sequence[RowTask]) -> None:
         self._store, self._storage = store, store.storage
-        self._ahead: dict[object, Callable[[], bytes]] = {}
-        self._spans: dict[str, tuple[str, int, int]] = {}
+        self._ahead: dict[object, Callable[[], _Read]] = {}
+        self._spans: dict[str, _Span] = {}
         self._streams: dict[str, Iterator[bytes]] = {}
         self._read = lru_cache(4)(self._read_now)
         self._streamed: tuple[object, bytes] = (None, b"")
-        for span, rows in _spans([work.row for work in works if work.action != "fetch"]):
-            self._spans |= dict.fromkeys((row.key for row in rows), span)
-            self._start(store.url("shards", span[0]), containers.byte_range(*span[1:]))
-        for work in works:
-            if work.action != "copy":
-                self._start(work.text_url)
-            if work.action == "fetch":
-                self._start(work.ref_url)
-                self._start(work.mask_url)
-                if not containers.is_streamed(work.part):
-                    self._start(work.url, work.part)
-        streamed = (work for work in works if work.action == "fetch" and containers.is_streamed(work.part))
+        for span, in_it in _spans([task for task in tasks if task.action != "fetch"]):
+            self._spans |= dict.fromkeys((task.row.key for task in in_it), span)
+            self._start(store.url("shards", span.shard), containers.byte_range(span.offset, span.size))
+        for task in tasks:
+            if task.action != "copy":
+                self._start(task.text_url)
+            if task.action == "fetch":
+                self._start(task.ref_url)
+                self._start(task.mask_url)
+                if not containers.is_streamed(task.part):
+                    self._start(task.url, task.part)
+        streamed = (task for task in tasks if task.action == "fetch" and containers.is_streamed(task.part))
         self._parts = {
-            pack: list(dict.fromkeys(str(w.part) for w in group)) for pack, group in groupby(streamed, lambda w: w.pack)
+            group: list(dict.fromkeys(str(task.part) for task in in_it))
+            for group, in_it in groupby(streamed, lambda task: task.read_group)
         }
 
     def close(self) -> None:
@@ -59,71 +78,81 @@ class Fetcher:
         self._read.cache_clear()
         self._streamed = (None, b"")
 
-    def file(self, url: str, part: str | None = None) -> bytes:
+    def media(self, task: RowTask, kind: str) -> SourceMedia:
+        if containers.is_streamed(task.part):
+            medium = self._from_stream(task)
+        else:
+            medium = self._media_file(task, task.url, task.part)
+        if task.part_checksum is not None and tar.checksum(medium) != task.part_checksum:
+            raise BadRowError("missing", _CHANGED)
+        companion_url = task.ref_url if kind == "audio" else task.mask_url
+        return SourceMedia(medium, self._media_file(task, companion_url) if companion_url else None)
+
+    def text(self, task: RowTask, recipe: Recipe) -> str | None:
+        if task.text_url is None:
+            return task.given_text
+        data, stamp = self._file(task.text_url)
+        if stamp != task.text_stamp:
+            task.row.labels_fingerprint = None
+        return decode_text(data, task.row.source, recipe)
+
+    def old_sample(self, task: RowTask) -> bytes | None:
+        """None if its shard is gone or damaged, so that the caller goes back to the source."""
+        span = self._spans[task.row.key]
+        try:
+            data, _ = self._file(self._store.url("shards", span.shard), containers.byte_range(span.offset, span.size))
+        except BadRowError:
+            return None
+        start = (task.old_offset or 0) - span.offset
+        sample = data[start : start + (task.old_size or 0)]
+        return sample if tar.checksum(sample) == task.old_checksum else None
+
+    def _media_file(self, task: RowTask, url: str, part: str | None = None) -> bytes:
+        data, stamp = self._file(url, part)
+        if stamp is not None and f" {stamp} " not in f" {task.row.stamp} ":  # which has one for each of its files
+            task.row.media_fingerprint = task.row.stamp = None
+        return data
+
+    def _file(self, url: str, part: str | None = None) -> _Read:
         try:
             return self._ahead[url, part]() if (url, part) in self._ahead else self._read(url, part)
         except FileNotFoundError:
             raise BadRowError("missing", _CHANGED) from None
 
-    def media(self, work: Work) -> bytes:
-        data = self._from_stream(work) if containers.is_streamed(work.part) else self.file(work.url, work.part)
-        if work.content_hash is not None and tar.checksum(data) != work.content_hash:
-            raise BadRowError("missing", _CHANGED)
-        return data
-
-    def text(self, work: Work, recipe: Recipe) -> str | None:
-        return work.text if work.text_url is None else decode_text(self.file(work.text_url), work.row.source, recipe)
-
-    def old_sample(self, row: LedgerRow) -> bytes | None:
-        """None if its shard is gone or damaged, so that the caller goes back to the source."""
-        shard, offset, size = self._spans[row.key]
-        try:
-            span = self.file(self._store.url("shards", shard), containers.byte_range(offset, size))
-        except BadRowError:
-            return None
-        start = (row.offset or 0) - offset
-        sample = span[start : start + (row.size or 0)]
-        return sample if tar.checksum(sample) == row.checksum else None
-
     def _start(self, url: str | None, part: str | None = None) -> None:
         if url is not None and urls.is_url(url) and (url, part) not in self._ahead:
             self._ahead[url, part] = _threads().submit(partial(self._read_now, url, part)).result
 
-    def _read_now(self, url: str, part: str | None) -> bytes:
-        return self._storage.read(url) if part is None else containers.read_range(self._storage, url, part)
+    def _read_now(self, url: str, part: str | None) -> _Read:
+        if part is None:
+            return self._storage.read_stamped(url)
+        return containers.read_range(self._storage, url, part), None
 
-    def _from_stream(self, work: Work) -> bytes:
-        parts = self._parts.get(work.pack, [])
-        if self._streamed[0] != (work.url, work.part):
-            if work.action != "fetch" or work.part not in parts:  # its old shard was damaged
-                return next(containers.read_streamed(self._storage, work.url, [str(work.part)]), b"")
-            stream = self._streams.setdefault(work.pack, containers.read_streamed(self._storage, work.url, parts[:]))
-            while parts.pop(0) != work.part:  # rows that were rejected for their text
+    def _from_stream(self, task: RowTask) -> bytes:
+        parts = self._parts.get(task.read_group, [])
+        if self._streamed[0] != (task.url, task.part):
+            if task.action != "fetch" or task.part not in parts:  # its old shard was damaged
+                return next(containers.read_streamed(self._storage, task.url, [str(task.part)]), b"")
+            if task.read_group not in self._streams:
+                self._streams[task.read_group] = containers.read_streamed(self._storage, task.url, parts[:])
+            stream = self._streams[task.read_group]
+            while parts.pop(0) != task.part:  # rows that were rejected for their text
                 next(stream, b"")
-            self._streamed = (work.url, work.part), next(stream, b"")
+            self._streamed = (task.url, task.part), next(stream, b"")
         return self._streamed[1]
 
 
-def decode_text(data: bytes, source: str, recipe: Recipe) -> str:
-    """The text file beside a medium."""
-    encoding = next(candidate.encoding for candidate in recipe.sources if candidate.name == source)
-    try:
-        text: str = webencodings.decode(data, encoding, errors="strict")[0]
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:  # which is how UTF-16 without a byte order mark reads
-        raise BadRowError("bad_row", f"its text file is not {encoding}; set the source's encoding")
-    return text.replace("\r\n", "\n").strip()
-
-
-def _spans(rows: list[LedgerRow]) -> Iterator[tuple[tuple[str, int, int], list[LedgerRow]]]:
-    """Stretches of old shards, as shard, offset and size, each with the samples in it."""
-    group: list[LedgerRow] = []
-    end = 0
-    for row in [*sorted(rows, key=lambda row: (row.shard, row.offset)), None]:
-        if group and (row is None or row.shard != group[0].shard or (row.offset or 0) > end + _GAP):
-            yield (str(group[0].shard), group[0].offset or 0, end - (group[0].offset or 0)), group
-            group = []
-        if row is not None:
-            group.append(row)
-            end = (row.offset or 0) + (row.size or 0)
+def _spans(tasks: list[RowTask]) -> Iterator[tuple[_Span, list[RowTask]]]:
+    """Each with the tasks whose samples it holds."""
+    span, in_it = _Span("", 0, 0), list[RowTask]()
+    for task in sorted(tasks, key=lambda task: (task.old_shard, task.old_offset)):
+        own = _Span(task.old_shard or "", task.old_offset or 0, task.old_size or 0)
+        if own.shard == span.shard and own.offset <= span.offset + span.size + _GAP:
+            span = span._replace(size=own.offset + own.size - span.offset)
+        else:
+            if in_it:
+                yield span, in_it
+            span, in_it = own, []
+        in_it.append(task)
+    if in_it:
+        yield span, in_it

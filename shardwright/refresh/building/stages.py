@@ -1,159 +1,221 @@
-"""In a worker process: a chunk of rows becomes samples, one after another in a scratch file."""
+"""In a worker process: each row of a chunk goes through the stages, and its sample into a scratch file.
 
-import os
-import pickle
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+    fetch -> decode -> tokenize -> encode, in batches -> filter -> write
+
+A stage returns the bytes that it passes on. It rejects a row by raising BadRowError, or in the row itself.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING
+
+import pyarrow as pa
 
 from shardwright.dataset import tar
-from shardwright.dataset.ledger import LedgerRow
 from shardwright.dataset.store import Store
 from shardwright.errors import BadRowError
-from shardwright.refresh.building.decode import MediaMaker, deadline
-from shardwright.refresh.building.fetch import Fetcher
-from shardwright.refresh.building.user_filter import OwnFilter
-from shardwright.refresh.row_task import Done, Work
-from shardwright.samples import thresholds
-from shardwright.samples.length import measure
-from shardwright.samples.schema import NO_TEXT, Blueprint, extent_of, text_hash
+from shardwright.refresh.building.decode import Decoder, deadline, media_of
+from shardwright.refresh.building.fetch import Fetcher, SourceMedia
+from shardwright.refresh.building.marker import Marker
+from shardwright.refresh.building.user_filter import UserFilter
+from shardwright.refresh.engines.workers import shared
+from shardwright.refresh.row_task import ChunkResult, RowResult, RowTask, results_table, tasks_in
+from shardwright.refresh.tally import Tally
+from shardwright.samples.length import extent_of, measure
+from shardwright.samples.maker import NO_TEXT, Text, assemble, tokenize
+from shardwright.samples.schema import SampleSchema
 
-# Drafts wait for the encoder until there are this many batches of them, so that like sizes can go together.
+if TYPE_CHECKING:
+    from shardwright.encoders.encoding import Encoder
+
+# Rows wait for the encoder until there are this many batches of them, so that like sizes can go together.
 _BATCHES_AHEAD = 4
 
 
-def build_chunk(blueprint_file: Path, store: Store, works: Sequence[Work], output: Path) -> list[Done]:
-    """The rows come back with their offsets in `output`. If the process dies, `marker(output)` names the row."""
-    tools, fetcher = _tools(blueprint_file), Fetcher(store, works)
-    media = MediaMaker(tools.blueprint, fetcher)
-    with closing(fetcher), closing(media), output.open("wb") as samples, marker(output).open("wb") as current:
-        _Chunk(tools, fetcher, media, samples, current).build(works)
-    return [Done(work.row, work.row.key in media.fetched) for work in works]
-
-
-def marker(output: Path) -> Path:
-    return output.with_suffix(".row")
-
-
-class _Tools:
-    """What a worker loads once."""
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.blueprint, self.encoder = blueprint, None
-        self.own_filter = OwnFilter(blueprint.function, blueprint.members) if blueprint.function else None
-        if blueprint.encoder:
-            from shardwright.encoders.encoding import Encoder  # and with it torch
-
-            self.encoder = Encoder(blueprint)
+def make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path) -> ChunkResult:
+    schema, tasks = shared(schema_file), tasks_in(chunk)
+    encoder, user_filter = _load_code(schema_file)
+    with (
+        closing(Marker(output)) as marker,
+        closing(Fetcher(store, tasks)) as fetcher,
+        closing(Decoder(schema)) as decoder,
+        output.open("wb") as samples,
+    ):
+        stages = _Stages(schema, fetcher, decoder, encoder, user_filter, samples, marker)
+        results = stages.run(tasks)
+    return ChunkResult(results_table(results), output, stages.tally)
 
 
 @lru_cache(1)
-def _tools(blueprint_file: Path) -> _Tools:
-    """Through a file of this run's own, since a tokenizer is too large to send with every chunk."""
-    return _Tools(pickle.loads(blueprint_file.read_bytes()))
+def _load_code(schema_file: Path) -> tuple["Encoder | None", UserFilter | None]:
+    schema: SampleSchema = shared(schema_file)
+    user_filter = UserFilter(schema.function, schema.members) if schema.function else None
+    if not schema.encoder:
+        return None, user_filter
+    from shardwright.encoders.encoding import Encoder  # and with it torch
+
+    return Encoder(schema), user_filter
 
 
-class _Draft(NamedTuple):
+@dataclass(slots=True)
+class _InHand:
+    """A row on its way. Each stage fills in what the next ones need."""
+
     position: int
-    work: Work
-    media: dict[str, bytes]
-    text: str
-    tokens: list[int]
+    task: RowTask
+    result: RowResult
+    old_sample: bytes | None = None
+    source: SourceMedia | None = None
+    given_text: str | None = None
+    media: dict[str, bytes] = field(default_factory=dict)
+    text: Text = Text("", [])  # noqa: RUF009
+    members: dict[str, bytes] | None = None
 
 
-class _Chunk:
-    def __init__(self, tools: _Tools, fetcher: Fetcher, media: MediaMaker, samples: IO[bytes], current: IO[bytes]):
-        self._tools, self._blueprint, self._recipe = tools, tools.blueprint, tools.blueprint.recipe
-        self._fetcher, self._media, self._samples, self._current = fetcher, media, samples, current
-        self._waiting: list[_Draft] = []
+@dataclass
+class _Stages:
+    schema: SampleSchema
+    fetcher: Fetcher
+    decoder: Decoder
+    encoder: "Encoder | None"
+    user_filter: UserFilter | None
+    samples: IO[bytes]
+    marker: Marker
+    tally: Tally = field(default_factory=Tally)
 
-    def build(self, works: Sequence[Work]) -> None:
-        most = _BATCHES_AHEAD * (self._recipe.encoder.batch_size if self._recipe.encoder else 1)
-        for position, work in enumerate(works):
-            with self._on(position, work.row):
-                self._begin(position, work)
-            if len(self._waiting) >= most:
-                self._encode()
-        self._encode()
+    def run(self, tasks: Sequence[RowTask]) -> list[RowResult]:
+        results = [RowResult(task.row) for task in tasks]
+        settings = self.schema.recipe.encoder
+        waiting: list[_InHand] = []
+        for position, (task, result) in enumerate(zip(tasks, results, strict=True)):
+            item = _InHand(position, task, result)
+            if not self._through(item, self.fetch):
+                continue
+            if item.old_sample is not None and task.action == "copy":
+                self._through(item, self.write)
+            elif self._through(item, self.decode, self.tokenize):
+                if self._needs_encoding(item):
+                    waiting.append(item)
+                else:
+                    self._through(item, self.filter, self.write)
+            if settings and len(waiting) >= _BATCHES_AHEAD * settings.batch_size:
+                self._finish(waiting)
+                waiting = []
+        self._finish(waiting)
+        self.tally.fetched = sum(result.fetched for result in results)
+        return results
 
-    def _mark(self, position: int) -> None:
-        os.pwrite(self._current.fileno(), b"%12d" % position, 0)
-
-    @contextmanager
-    def _on(self, position: int, row: LedgerRow) -> Iterator[None]:
-        self._mark(position)
-        try:
-            yield
-        except MemoryError:
-            row.reject("crashed", "its worker ran out of memory")
-        except BadRowError as error:
-            row.reject(*error.rejection)
-            if row.reason == "too_large" and not row.media_hash:
-                row.limits_fingerprint = self._blueprint.limit_settings
-
-    def _begin(self, position: int, work: Work) -> None:
-        row, blueprint = work.row, self._blueprint
-        old = None if work.action == "fetch" else self._fetcher.old_sample(row)
-        if old is not None and work.action == "copy":
-            self._write(row, old)
-            return
-        text = self._fetcher.text(work, self._recipe)
-        if blueprint.tokenizer and not (text or "").strip() and not self._recipe.text.allow_missing:
+    def fetch(self, item: _InHand) -> int:
+        task = item.task
+        if task.action != "fetch":
+            item.old_sample = self.fetcher.old_sample(task)
+        if item.old_sample is not None and task.action == "copy":
+            return len(item.old_sample)
+        item.given_text = self.fetcher.text(task, self.schema.recipe)
+        if self.schema.needs_text and not (item.given_text or "").strip():
             raise BadRowError("no_text", NO_TEXT)
-        media = self._media.from_source(work) if old is None else self._media.from_old(old)
-        companion = media.get("mask" if work.mask_url else "ref_audio")
+        if item.old_sample is not None:
+            return len(item.old_sample)
+        task.row.forget_measures()
+        item.source = self.fetcher.media(task, self.schema.kind)
+        item.result.fetched = True
+        return len(item.source.medium) + len(item.source.companion or b"")
+
+    def decode(self, item: _InHand) -> int:
+        row = item.task.row
+        if item.source is not None:
+            item.media, item.source = self.decoder.decode(item.task, item.source), None
+        elif item.old_sample is not None:
+            item.media, item.old_sample = media_of(item.old_sample, self.schema), None
+        companion = item.media.get("mask") if item.task.mask_url else None
+        companion = companion or item.media.get("ref_audio")
         row.companion_hash = tar.content_hash(companion) if companion else ""
-        if row.encoder_fingerprint != blueprint.encoder_fingerprint:
+        if row.encoder_fingerprint != self.schema.fingerprints.encode:
             row.encoder_fingerprint = row.num_frames = row.ref_num_frames = None
-        with deadline(self._recipe.limits.decode_time):
-            draft = _Draft(position, work, media, *blueprint.tokenize(text))
-        row.num_tokens, row.unknown_tokens = blueprint.count_tokens(draft.tokens)
-        row.text_hash = text_hash(draft.text, row.label)
-        if not self._passes_limits(row):
-            return
-        if blueprint.encoder and row.num_frames is None:
-            self._waiting.append(draft)
-        else:
-            self._finish(draft)
+        return sum(map(len, item.media.values()))
 
-    def _encode(self) -> None:
-        drafts, self._waiting = self._waiting, []
-        if not drafts or self._tools.encoder is None:
-            return
-        largest = max(drafts, key=lambda draft: len(draft.media[self._blueprint.kind]))  # the likeliest to end a worker
-        self._mark(largest.position)
-        with deadline(self._recipe.limits.decode_time * len(drafts)):
-            results = self._tools.encoder([draft.media for draft in drafts])
-        for draft, result in zip(drafts, results, strict=True):
-            with self._on(draft.position, row := draft.work.row):
-                if isinstance(result, BadRowError):
-                    raise result
-                draft.media["features"], row.num_frames, row.ref_num_frames = result
-                row.encoder_fingerprint = self._blueprint.encoder_fingerprint
-                if self._passes_limits(row):
-                    self._finish(draft)
+    def tokenize(self, item: _InHand) -> int:
+        row = item.task.row
+        with deadline(self.schema.recipe.limits.decode_time):
+            item.text = tokenize(self.schema, item.given_text)
+        row.num_tokens, row.unknown_tokens = item.text.num_tokens, item.text.unknown_tokens
+        row.text_hash = item.text.hash_with(row.label)
+        row.text = item.text.text if item.task.text_url else None
+        return 4 * len(item.text.tokens)
 
-    def _passes_limits(self, row: LedgerRow) -> bool:
+    def encode(self, items: Sequence[_InHand], encoder: "Encoder") -> None:
+        count, started = self.tally.stages["encode"], time.perf_counter()
+        largest = max(items, key=lambda item: len(item.media[self.schema.kind]))  # the likeliest to end a worker
+        self.marker.mark(largest.position)
+        with deadline(self.schema.recipe.limits.decode_time * len(items)):
+            outputs = encoder([item.media for item in items])
+        for item, output in zip(items, outputs, strict=True):
+            row = item.task.row
+            if isinstance(output, BadRowError):
+                row.length = None
+                row.reject(*output.rejection)
+                continue
+            item.media["features"], row.num_frames, row.ref_num_frames = output
+            row.encoder_fingerprint = self.schema.fingerprints.encode
+            count.rows_out += 1
+            count.bytes += len(output.npz)
+        count.rows_in += len(items)
+        count.seconds += time.perf_counter() - started
+
+    def filter(self, item: _InHand) -> int:
+        task, row = item.task, item.task.row
         extent = extent_of(row)
-        row.length = measure(extent, self._recipe)
-        if verdict := thresholds.judge(extent, self._recipe, self._blueprint.limits):
-            row.reject(*verdict)
-        return verdict is None
+        row.length = measure(extent, self.schema.recipe)
+        verdict = self.schema.thresholds.judge(extent)
+        if verdict is None:
+            item.members = assemble(self.schema, row, item.media, item.text, task.is_prompt, task.extra)
+            if self.user_filter:
+                with deadline(self.schema.recipe.limits.decode_time):
+                    verdict = self.user_filter.judge(row, item.members)
+            if verdict is None:
+                return sum(map(len, item.members.values()))
+        row.reject(*verdict)
+        return 0
 
-    def _finish(self, draft: _Draft) -> None:
-        _, work, media, text, tokens = draft
-        members = self._blueprint.assemble(work.row, media, text, tokens, work.is_prompt, work.extra)
-        if self._tools.own_filter:
+    def write(self, item: _InHand) -> int:
+        row = item.task.row
+        sample = item.old_sample or tar.pack(row.key, item.members or {})
+        item.result.scratch_offset, row.size, row.checksum = self.samples.tell(), len(sample), tar.checksum(sample)
+        return self.samples.write(sample)
+
+    def _needs_encoding(self, item: _InHand) -> bool:
+        """Not if a threshold rejects it anyway."""
+        row = item.task.row
+        return self.encoder is not None and row.num_frames is None and not self.schema.thresholds.judge(extent_of(row))
+
+    def _finish(self, waiting: Sequence[_InHand]) -> None:
+        if waiting and self.encoder:
+            self.encode(waiting, self.encoder)
+        for item in waiting:
+            if item.task.row.status == "kept":
+                self._through(item, self.filter, self.write)
+
+    def _through(self, item: _InHand, *stages: Callable[[_InHand], int]) -> bool:
+        """Whether the row passed them all. This is where they are counted, and where their rejections are recorded."""
+        row = item.task.row
+        self.marker.mark(item.position)
+        for stage in stages:
+            count, started = self.tally.stages[stage.__name__], time.perf_counter()
+            count.rows_in += 1
             try:
-                with deadline(self._recipe.limits.decode_time):
-                    self._tools.own_filter.check(work.row, members)
+                count.bytes += stage(item)
+            except MemoryError:
+                row.reject("crashed", "its worker ran out of memory")
             except BadRowError as error:
-                work.row.reject(*error.rejection, rule="filter.function")
-                return
-        self._write(work.row, tar.pack(work.row.key, members))
-
-    def _write(self, row: LedgerRow, sample: bytes) -> None:
-        row.offset, row.size, row.checksum = self._samples.tell(), len(sample), tar.checksum(sample)
-        self._samples.write(sample)
+                row.reject(*error.rejection)
+                if row.reason == "too_large" and not row.media_hash:
+                    row.limits_fingerprint = self.schema.fingerprints.limits
+            count.seconds += time.perf_counter() - started
+            if row.status != "kept":
+                return False
+            count.rows_out += 1
+        return True

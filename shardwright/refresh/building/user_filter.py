@@ -4,19 +4,20 @@ import traceback
 from collections.abc import Mapping
 
 from shardwright.dataset.ledger import LedgerRow
-from shardwright.errors import BadRowError, ShardwrightError, UsageError
+from shardwright.errors import ShardwrightError, UsageError
 from shardwright.memory import lacks_memory
 from shardwright.samples.code import Code
+from shardwright.samples.thresholds import Verdict
 
-BY_FUNCTION = "filter.function rejected it"
+RULE = "filter.function"
 _LONGEST_REASON = 64
 
 
-class OwnFilter:
+class UserFilter:
     def __init__(self, code: Code, members: Mapping[str, str]) -> None:
         self._function, self._members = code.load(), members
 
-    def check(self, row: LedgerRow, content: Mapping[str, bytes]) -> None:
+    def judge(self, row: LedgerRow, content: Mapping[str, bytes]) -> Verdict | None:
         from shardwright.loading.decode import decode
 
         sample = decode(row.key, content, self._members)
@@ -31,11 +32,11 @@ class OwnFilter:
                 f"filter.function failed on {row.id} with {error!r}, at {place.filename}, line {place.lineno}. {remedy}"
             ) from None
         if reason is None:
-            return
+            return None
         if not isinstance(reason, str) or not 0 < len(reason.strip()) <= _LONGEST_REASON:
             raise UsageError(
                 f"filter.function returned {reason!r:.80} for {row.id}. "
                 "Return None to keep a sample, or a reason of up "
                 f'to {_LONGEST_REASON} characters, such as "too_quiet".'
             )
-        raise BadRowError(reason.strip(), BY_FUNCTION)
+        return Verdict(reason.strip(), "filter.function rejected it", RULE)

@@ -12,8 +12,8 @@ from pebble import ProcessExpired
 from shardwright import urls
 from shardwright.dataset.database import Database
 from shardwright.errors import DeniedError
-from shardwright.processes import Pool
 from shardwright.progress import advance, count
+from shardwright.refresh.engines.workers import Engine, OnRows, WorkerPool
 from shardwright.storage import Storage
 
 _SCHEMA = pa.schema([("url", pa.string()), ("bytes", pa.int64()), ("stamp", pa.string())])
@@ -22,7 +22,7 @@ _WORTH_LISTING = 16
 Stamp = tuple[str, int, str]
 
 
-def stamp_ahead(pool: Pool, storage: Storage, listed: pa.Table) -> pa.Table:
+def stamp_ahead(engine: Engine, storage: Storage, listed: pa.Table) -> pa.Table:
     """Has an idle worker look up the local files of some listed rows. What that leaves open, `stamp_files` settles."""
     wanted = pc.and_kleene(
         pc.starts_with(listed["url"], "/"), pc.is_null(pc.coalesce(listed["stamp"], listed["reason"]))
@@ -30,12 +30,20 @@ def stamp_ahead(pool: Pool, storage: Storage, listed: pa.Table) -> pa.Table:
     if not pc.any(wanted).as_py():
         return listed
     try:
-        sizes, stamps = pool.submit(storage.stamps, pc.if_else(wanted, listed["url"], None).to_pylist()).result()
+        sizes, stamps = engine.run(
+            _stamps, storage, pc.if_else(wanted, listed["url"], None).to_pylist(), lambda _: None
+        )
     except (ProcessExpired, BrokenExecutor):
         return listed
     for name, found in (("bytes", pa.array(sizes, pa.int64())), ("stamp", pa.array(stamps, pa.string()))):
         listed = listed.set_column(listed.schema.get_field_index(name), name, pc.coalesce(listed[name], found))
     return listed
+
+
+def _stamps(
+    workers: WorkerPool, storage: Storage, paths: list[str | None], on_rows: OnRows
+) -> tuple[list[int | None], list[str | None]]:
+    return workers.submit(storage.stamps, paths).result()
 
 
 def stamp_files(db: Database, storage: Storage, needed: str) -> list[str]:

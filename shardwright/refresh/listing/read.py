@@ -1,9 +1,12 @@
-"""Reading the sources into the table `listed`, and judging what needs no file to judge."""
+"""Reading the sources into the table `listed`, and judging what needs no file to judge.
+
+Its columns are a Row's fields, and n, source, `file` and `companions` (relative to the source's root), `split_group`
+(the value of splits.by), `extra` (the columns in `keep`, as JSON) and the `rule` that excludes it.
+"""
 
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import count
 from operator import attrgetter
@@ -15,16 +18,15 @@ from shardwright import urls
 from shardwright.dataset.database import Database, table_of
 from shardwright.dataset.ledger import schema_of
 from shardwright.errors import UsageError
-from shardwright.processes import Pool
 from shardwright.progress import advance
 from shardwright.recipe import Recipe, Source
 from shardwright.recipe.models import column_name, split_name
+from shardwright.refresh.attempt import Run
 from shardwright.refresh.listing.column_filters import Condition, exclude
 from shardwright.refresh.listing.file_stats import stamp_ahead
 from shardwright.sources.discovery import read_source
 from shardwright.sources.place import Findings
 from shardwright.sources.row import Row, as_name
-from shardwright.storage import Storage
 
 _BATCH = 20_000
 _BATCH_CHARACTERS = 8 << 20
@@ -40,26 +42,25 @@ _fields = attrgetter(*_ROW.names)
 _split_name = cache(split_name)
 
 
-@dataclass
-class Listing:
-    kind: str = ""
-    findings: dict[str, Findings] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-
-def list_rows(db: Database, storage: Storage, pool: Pool, recipe: Recipe, kind_before: str | None) -> Listing:
+def read_sources(db: Database, run: Run) -> tuple[dict[str, Findings], list[str]]:
+    """Returns what each source showed, and warnings."""
+    recipe, storage = run.recipe, run.store.storage
     db.create("listed", _SCHEMA.empty_table())
-    listing, numbers, seen_columns = Listing(), count(), set[str]()
+    numbers, seen_columns = count(), set[str]()
+    findings = {source.name: Findings() for source in recipe.sources}
     conditions = [Condition(name, rule) for name, rule in recipe.filter.columns.items()]
-    for source in recipe.sources:
-        findings = listing.findings[source.name] = Findings()
-        rows = _completed(
-            read_source(storage, recipe, source, findings), recipe, source, findings, numbers, seen_columns, conditions
-        )
-        if not _store(db, rows, source, partial(stamp_ahead, pool, storage)):
-            remedy = " ".join(findings.warnings) or "Check the path."
+    for source, found in zip(recipe.sources, findings.values(), strict=True):
+        rows = read_source(storage, recipe, source, found)
+        completed = _completed(rows, recipe, source, found, numbers, seen_columns, conditions)
+        if not _store(db, completed, source, partial(stamp_ahead, run.engine, storage)):
+            remedy = " ".join(found.warnings) or "Check the path."
             raise UsageError(f"The source {source.path} holds no audio, images or rows. {remedy}")
-        listing.warnings += findings.warnings
+    _check_columns(recipe, findings, seen_columns)
+    warnings = [warning for found in findings.values() for warning in found.warnings]
+    return findings, warnings + [warning for condition in conditions for warning in condition.warnings()]
+
+
+def _check_columns(recipe: Recipe, findings: dict[str, Findings], seen_columns: set[str]) -> None:
     wanted = {f"filter.columns.{name}": name for name in recipe.filter.columns}
     wanted |= {
         f"sources.{i}.keep": name
@@ -70,14 +71,11 @@ def list_rows(db: Database, storage: Storage, pool: Pool, recipe: Recipe, kind_b
     wanted |= {"splits.by": recipe.splits.by} if recipe.splits.by != "file" and recipe.splits.fractions else {}
     for key, name in wanted.items():
         if column_name(name) not in seen_columns:  # a misspelt filter would silently keep what it should exclude
-            others = sorted({column for findings in listing.findings.values() for column in findings.left_out})
+            others = sorted({column for found in findings.values() for column in found.left_out})
             raise UsageError(
                 f'{key} names "{name}", but no row has that column. Correct it.'
                 + (f" Unused columns: {', '.join(others)}." if others else "")
             )
-    listing.warnings += [warning for condition in conditions for warning in condition.warnings()]
-    _settle_kind(db, recipe, listing, kind_before)
-    return listing
 
 
 def _store(db: Database, rows: Iterator[tuple[Any, ...]], source: Source, stamp: Callable[[pa.Table], pa.Table]) -> int:
@@ -156,26 +154,3 @@ def _printable(fields: tuple[Any, ...]) -> list[Any]:
         mended[_SCHEMA.names.index("reason")] = "bad_row"
         mended[_SCHEMA.names.index("detail")] = f"{mended[0]}: its name or text is not valid Unicode"
     return mended
-
-
-def _settle_kind(db: Database, recipe: Recipe, listing: Listing, kind_before: str | None) -> None:
-    counts = db.run("SELECT source, kind, count(*) FROM listed WHERE kind NOT NULL GROUP BY ALL ORDER BY 3, kind DESC")
-    main_kind = {source: kind for source, kind, _ in counts}
-    kinds = {kind for _, kind, _ in counts}
-    if recipe.kind is None and len(set(main_kind.values())) > 1:
-        said = ", ".join(f"{source} holds {kind}" for source, kind in main_kind.items())
-        raise UsageError(f"A dataset is of audio or of images, but {said}. Build one for each.")
-    if recipe.kind is None and not kinds and db.value("SELECT count(url) FROM listed"):
-        raise UsageError(
-            "The files' names don't say whether they are audio or images. Say it with --set kind=audio (or image)."
-        )
-    listing.kind = (
-        recipe.kind or (kind_before if kind_before in kinds else None) or next(iter(main_kind.values()), "audio")
-    )
-    if ignored := db.value("DELETE FROM listed WHERE incidental AND kind <> $kind", kind=listing.kind):
-        other = "image" if listing.kind == "audio" else "audio"
-        if not db.value("SELECT count(*) FROM listed"):
-            raise UsageError(
-                f"The recipe says kind: {listing.kind}, but the sources hold only {other} files. Correct it."
-            )
-        listing.warnings.append(f"Ignored {ignored:,} {other} files. To build from those instead, --set kind={other}")

@@ -1,1 +1,4 @@
-"""From the rows and what earlier runs left to the work that remains."""
+"""From the rows and what earlier runs left to the work that remains.
+
+It owns these tables, whose columns their modules state: `rows`, `previous`, `estimated`, `state` and `tasks`.
+"""

@@ -21,9 +21,9 @@ WINDOW same AS (PARTITION BY media_hash, companion, text_hash ORDER BY starts_wi
 QUALIFY row_number() OVER same > 1
 """
 _REJECT = f"""
-UPDATE state SET status = 'rejected', reason = 'duplicate', rule = 'dedup',
+UPDATE state SET status = 'rejected', reason = 'duplicate', rule = 'dedup', duplicate_of = original,
     detail = 'it has the same media, text and label as ' || original,
-    action = NULL, home = NULL, shard = NULL, "offset" = NULL, size = NULL, checksum = NULL
+    action = NULL, old_candidate = NULL, shard = NULL, "offset" = NULL, size = NULL, checksum = NULL
 FROM ({_COPIES}) copies WHERE copies.n = state.n
 """
 

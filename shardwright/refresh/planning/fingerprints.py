@@ -1,4 +1,8 @@
-"""The table `rows`: each row with its split, its class and its fingerprints."""
+"""The table `rows`: each row with its split, its class and its fingerprints.
+
+Beside the ledger's columns for those it has n, the `duration` and `ref_duration` that the source claims, and the
+`file_reason` and `file_detail` from `files`.
+"""
 
 from itertools import accumulate
 
@@ -6,7 +10,8 @@ import pyarrow as pa
 
 from shardwright.dataset.database import Database, literal
 from shardwright.recipe import Recipe
-from shardwright.samples.schema import NO_TEXT, Blueprint
+from shardwright.samples.maker import NO_TEXT
+from shardwright.samples.schema import SampleSchema
 
 _ROWS = """
 CREATE OR REPLACE TABLE rows AS
@@ -23,7 +28,7 @@ SELECT n, id, key, source, path, speaker, label_id AS label, dataset_id, duratio
     CASE WHEN split <> 'train' THEN split {hashed} ELSE 'train' END AS split,
     coalesce(reason, CASE WHEN lacks_text THEN 'no_text' END) AS reason,
     coalesce(detail, CASE WHEN lacks_text THEN $no_text END) AS detail,
-    rule, file_reason, file_detail, files, stamp, source_bytes, source_bytes AS listed_bytes,
+    rule, file_reason, file_detail, files, stamp, source_bytes,
     digest([files, stamp, $media_settings]) AS media_fingerprint,
     digest([id, path, text, text_stamp || encoding, label_id::TEXT, speaker, dataset_id::TEXT, is_prompt::TEXT, extra,
         $label_settings]) AS labels_fingerprint
@@ -31,19 +36,19 @@ FROM joined
 """
 
 
-def fingerprint(db: Database, blueprint: Blueprint, class_ids: dict[str, int], which: str = "true") -> None:
+def fingerprint(db: Database, schema: SampleSchema, class_ids: dict[str, int], which: str = "true") -> None:
     """Reads `listed`, `identified` and `files`. `which` is a condition on the rows to take."""
-    recipe = blueprint.recipe
+    recipe = schema.recipe
     labels, ids = pa.array(class_ids, pa.string()), pa.array(class_ids.values(), pa.int64())
     db.create("class_ids", pa.table({"label": labels, "id": ids}))
     db.create("encodings", pa.Table.from_pylist([{"source": s.name, "encoding": s.encoding} for s in recipe.sources]))
     db.run(
         _ROWS.format(hashed=_hashed_splits(recipe), which=which),
-        needs_text=blueprint.tokenizer is not None and not recipe.text.allow_missing,
+        needs_text=schema.needs_text,
         no_text=NO_TEXT,
         salt=recipe.splits.salt,
-        media_settings=blueprint.media_settings,
-        label_settings=blueprint.label_settings,
+        media_settings=schema.fingerprints.decode,
+        label_settings=schema.fingerprints.assemble,
     )
 
 

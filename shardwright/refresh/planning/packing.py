@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shardwright.dataset import tar
+from shardwright.recipe.models import Shards
+
 Integers = NDArray[np.int64]
 
 
@@ -22,32 +25,36 @@ class Pieces(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """For one split: the unit of each piece, and the unit that absorbs the spare shard, if any does."""
+    """For one split: the unit of each piece, and the unit that tops up the smallest shard, if any does."""
 
     old: Integers
     new: Integers
-    spare: int | None
+    top_up: int | None
     units: int
 
 
-def plan_units(old: Pieces, new: Pieces, spare: Load | None, capacity: Load) -> Plan:
-    """`old` is what is left of shards that must be rewritten. `spare` is the smallest of those that need not be.
+def capacity_of(settings: Shards) -> Load:
+    return Load(settings.size - len(tar.END), settings.max_samples)
 
-    New pieces top up the rewritten shards, then the spare one if it is under half full, and then make new units.
+
+def plan_units(old: Pieces, new: Pieces, smallest: Load | None, capacity: Load) -> Plan:
+    """`old` is what is left of shards that must be rewritten. `smallest` is the smallest of those that need not be.
+
+    New pieces top up the rewritten shards, then the smallest if it is under half full, and then make new units.
     """
     survivors, arrivals, loads = _Queue(old, capacity), _Queue(new, capacity), list[Load]()
     while survivors.waiting:
         loads.append(survivors.take(len(loads), Load(0, 0)))
     for unit, load in enumerate(loads):
         arrivals.take(unit, load)
-    units, spare_unit = len(loads), None
-    is_small = spare is not None and 2 * spare.bytes < capacity.bytes and 2 * spare.samples < capacity.samples
-    if spare and is_small and arrivals.take(units, spare).samples:
-        units, spare_unit = units + 1, units
+    units, top_up = len(loads), None
+    is_small = smallest is not None and 2 * smallest.bytes < capacity.bytes and 2 * smallest.samples < capacity.samples
+    if smallest and is_small and arrivals.take(units, smallest).samples:
+        units, top_up = units + 1, units
     while arrivals.waiting:
         arrivals.take(units, Load(0, 0))
         units += 1
-    return Plan(survivors.units, arrivals.units, spare_unit, units)
+    return Plan(survivors.units, arrivals.units, top_up, units)
 
 
 def even_cuts(sizes: Sequence[int], capacity: Load) -> list[tuple[int, int]]:

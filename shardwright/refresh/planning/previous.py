@@ -1,134 +1,98 @@
-"""What earlier work settled: the last version's ledger, the receipts of unfinished runs, and this run's units."""
+"""What earlier work settled: the last version's ledger, the receipts of unfinished runs, and this run's results.
 
-import io
+The view `previous` has their rows of the ledger, each with its `origin`, and with its `candidate` if it is in a shard.
+"""
+
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
-from pathlib import Path
+from functools import partial
 from threading import Lock
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from pydantic import ValidationError
 
-from shardwright.dataset.database import Database, literal
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Shard
 from shardwright.dataset.ledger import LedgerRow, schema_of
-from shardwright.dataset.store import RECEIPT, Store, Version
+from shardwright.dataset.receipts import Receipt, read_receipt, receipt_urls
+from shardwright.dataset.store import Store, Version
 from shardwright.progress import count
-from shardwright.samples.thresholds import REASONS
 
-SCHEMA = schema_of(LedgerRow)
-# The first release named the rule only in the detail, and wrote the limits' fingerprint behind the media's.
-_AS_OF_TODAY = f"""
-SELECT * REPLACE (
-    coalesce(rule, CASE WHEN detail = 'filter.function rejected it' THEN 'filter.function'
-        WHEN reason IN {REASONS} THEN nullif(regexp_extract(detail, 'filter\\.\\w+'), '')
-        WHEN reason = 'duplicate' AND media_hash NOT NULL THEN 'dedup' END) AS rule,
-    media_fingerprint[:32] AS media_fingerprint,
-    coalesce(limits_fingerprint, nullif(media_fingerprint[33:], '')) AS limits_fingerprint)
-"""
+_RECEIPTS_AT_ONCE = 64
 
 
-class Rank(IntEnum):
+class Origin(IntEnum):
     """Where knowledge comes from, the most recent first."""
 
     THIS_RUN = 0
-    RECEIPT = 1
-    PARENT = 2
+    TRIAL = 1
+    """A row that this run decoded to learn about it, and did not store."""
+    RECEIPT = 2
+    PARENT = 3
 
 
-class Lot(NamedTuple):
+class ShardCandidate(NamedTuple):
     """A shard with one account of its rows. Two accounts of the same bytes may differ in their fingerprints."""
 
+    number: int
     shard: Shard
-    rank: Rank
+    origin: Origin
 
 
-class Known:
-    """Keeps the view `known`: ledger rows with their `rank`, and the `lot` of those that are in a shard."""
-
-    def __init__(
-        self, db: Database, store: Store, parent: Version | None, condemned: frozenset[str], scratch: Path
-    ) -> None:
+class Previous:
+    def __init__(self, db: Database, store: Store, parent: Version | None, condemned: frozenset[str]) -> None:
         self._db, self._lock = db, Lock()
-        self.lots: list[Lot] = []
-        self.receipts: list[str] = []
-        self.warnings: list[str] = []
-        # Receipts first: one that is there has its shard in the listing that follows.
-        names = [file.name for file in store.storage.ls(store.url("receipts")) if RECEIPT.fullmatch(file.name)]
-        sizes = store.shard_sizes()
-
-        def stands(shard: Shard) -> bool:
-            return sizes.get(shard.name) == shard.bytes and f"{shard.name}.idx" in sizes
-
+        self.receipts = receipt_urls(store)  # first: one that is there has its shard in the listing that follows
+        self._sizes = store.shard_sizes()
         inherited = parent.info.shards if parent else []
-        self.lots += [Lot(shard, Rank.PARENT) for shard in inherited if stands(shard)]
-        if lost := [shard.name for shard in inherited if not stands(shard)]:
+        whole = filter(self._is_whole, inherited)
+        self.candidates = [ShardCandidate(number, shard, Origin.PARENT) for number, shard in enumerate(whole)]
+        self.warnings = []
+        if lost := [shard.name for shard in inherited if not self._is_whole(shard)]:
             self.warnings.append(
                 f"Made again from the source: {count(len(lost), 'missing or cut shard')}, such as {lost[0]}."
             )
-        self._create_views(parent, scratch)
-        self.receipts = [store.url("receipts", name) for name in names]
-        with ThreadPoolExecutor(16) as threads:
-            for start in range(0, len(names), 64):
-                for found in threads.map(lambda url: _read_receipt(store, url), self.receipts[start : start + 64]):
-                    if found and stands(found[0]) and f"shards/{found[0].name}" not in condemned:
-                        self.add(found[1], Rank.RECEIPT, found[0])
+        columns = [*schema_of(LedgerRow), ("origin", pa.int8()), ("candidate", pa.int32())]
+        db.create("new_results", pa.schema(columns).empty_table())
+        names = pa.array([candidate.shard.name for candidate in self.candidates], pa.string())
+        db.create("inherited", pa.table({"shard": names, "candidate": pa.array(range(len(names)), pa.int32())}))
+        self._define_view("parent")
+        self._add_receipts(store, condemned)
 
-    def add(self, table: pa.Table, rank: Rank, shard: Shard | None = None) -> int:
-        """Returns the shard's lot."""
+    def add_shard(self, receipt: Receipt, origin: Origin) -> ShardCandidate:
         with self._lock:
-            self.lots += [Lot(shard, rank)] if shard else []
-            lot = len(self.lots) - 1
-        self._db.insert("learnt", table, f"{rank:d} AS rank, CASE WHEN shard NOT NULL THEN {lot} END AS lot")
-        return lot
+            candidate = ShardCandidate(len(self.candidates), receipt.shard, origin)
+            self.candidates.append(candidate)
+        number = f"CASE WHEN shard NOT NULL THEN {candidate.number} END"
+        self._db.insert("new_results", receipt.rows, f"{origin:d} AS origin, {number} AS candidate")
+        return candidate
 
-    def _create_views(self, parent: Version | None, scratch: Path) -> None:
-        db = self._db
-        db.create("learnt", pa.schema([*SCHEMA, ("rank", pa.int8()), ("lot", pa.int32())]).empty_table())
-        names = pa.array([lot.shard.name for lot in self.lots], pa.string())
-        db.create("inherited", pa.table({"shard": names, "lot": pa.array(range(len(names)), pa.int32())}))
-        copies = []
-        for name, content in parent.ledger_files() if parent else ():
-            (scratch / f"parent-{name}").write_bytes(content)
-            copies.append(
-                f"UNION ALL BY NAME FROM read_parquet({literal(scratch / f'parent-{name}')}, hive_partitioning = false)"
-            )
-        # By name, so that a ledger from before a column was added still reads.
-        db.run(
-            f"""CREATE VIEW parent AS {_AS_OF_TODAY}
-            FROM ((SELECT * EXCLUDE (rank, lot) FROM learnt LIMIT 0) {" ".join(copies)})"""
-        )
-        self._define_known("parent")
+    def add_rows(self, rows: pa.Table, origin: Origin) -> None:
+        """Rows that are in no shard."""
+        if len(rows):
+            self._db.insert("new_results", rows, f"{origin:d} AS origin")
 
     def forget_all_but(self, table: str) -> None:
         """Only the samples that have their key, checksum and notes in `table` stay known."""
         confirmed = f"SELECT (key, checksum, coalesce(notes, '')) FROM {table}"
-        is_confirmed = f"status = 'kept' AND (key, checksum, coalesce(notes, '')) IN ({confirmed})"
-        self._db.run(f"DELETE FROM learnt WHERE ({is_confirmed}) IS NOT true")
-        self._define_known(f"(FROM parent WHERE {is_confirmed})")
+        is_confirmed = f"shard NOT NULL AND (key, checksum, coalesce(notes, '')) IN ({confirmed})"
+        self._db.run(f"DELETE FROM new_results WHERE ({is_confirmed}) IS NOT true")
+        self._define_view(f"(FROM parent WHERE {is_confirmed})")
 
-    def _define_known(self, parent: str) -> None:
+    def _is_whole(self, shard: Shard) -> bool:
+        return self._sizes.get(shard.name) == shard.bytes and f"{shard.name}.idx" in self._sizes
+
+    def _define_view(self, parent: str) -> None:
         self._db.run(
-            f"""CREATE OR REPLACE VIEW known AS {_AS_OF_TODAY} FROM learnt UNION ALL BY NAME
-            SELECT p.*, {Rank.PARENT:d} AS rank, lot FROM {parent} p LEFT JOIN inherited USING (shard)
-            WHERE p.shard IS NULL OR lot NOT NULL"""
+            f"""CREATE OR REPLACE VIEW previous AS FROM new_results UNION ALL BY NAME
+            SELECT p.*, {Origin.PARENT:d} AS origin, candidate FROM {parent} p LEFT JOIN inherited USING (shard)
+            WHERE p.shard IS NULL OR candidate NOT NULL"""
         )
 
-
-def receipt(shard: Shard, rows: pa.Table) -> bytes:
-    file = io.BytesIO()
-    pq.write_table(rows.replace_schema_metadata({"shard": shard.model_dump_json()}), file)
-    return file.getvalue()
-
-
-def _read_receipt(store: Store, url: str) -> tuple[Shard, pa.Table] | None:
-    """Receipts are hints, so one that cannot be read is as good as none."""
-    try:
-        table = pq.read_table(io.BytesIO(store.storage.read(url)), use_threads=False)
-        shard = Shard.model_validate_json((table.schema.metadata or {})[b"shard"])
-        columns = pa.schema(field for field in SCHEMA if field.name in table.schema.names)  # an older one has fewer
-        return shard, table.select(columns.names).cast(columns)
-    except (OSError, KeyError, ValidationError, pa.ArrowException):
-        return None
+    def _add_receipts(self, store: Store, condemned: frozenset[str]) -> None:
+        with ThreadPoolExecutor(16) as threads:
+            for start in range(0, len(self.receipts), _RECEIPTS_AT_ONCE):
+                some = self.receipts[start : start + _RECEIPTS_AT_ONCE]
+                for receipt in threads.map(partial(read_receipt, store), some):
+                    if receipt and self._is_whole(receipt.shard) and f"shards/{receipt.shard.name}" not in condemned:
+                        self.add_shard(receipt, Origin.RECEIPT)

@@ -1,39 +1,31 @@
 """--recheck: making each stored sample again from its source, to find those that no stamp gave away."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
 import pyarrow as pa
 
-from shardwright.dataset.database import Database
-from shardwright.progress import advance
-from shardwright.refresh.building.unit import Made
-from shardwright.refresh.planning.assign import fetches
-from shardwright.refresh.row_task import Work
+from shardwright.progress import Counter
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.planning.compare import compare
+from shardwright.refresh.planning.previous import Previous
+from shardwright.refresh.planning.tasks import tasks_from_source
+from shardwright.refresh.tally import Tally
+from shardwright.samples.schema import SampleSchema
 
-_ROWS_AT_ONCE = 1000
-_BYTES_AT_ONCE = 256 << 20
+_STORED = "(FROM state WHERE action = 'copy')"
 _SCHEMA = pa.schema([(name, pa.string()) for name in ("key", "checksum", "notes")])
 
 
-def confirm(db: Database, make: Callable[[Sequence[Work]], list[Made]]) -> None:
-    """Fill the table `confirmed` with what the stored samples in `state` come out as now."""
-    db.create("confirmed", _SCHEMA.empty_table())
-    done, total = 0, db.value("SELECT count(*) FROM state WHERE action = 'copy'")
-    for works in _batches(fetches(db, "(FROM state WHERE action = 'copy')")):
-        rows = [item.row for item in make(works) if item.row.status == "kept"]
-        db.insert_tuples("confirmed", _SCHEMA, [(row.key, row.checksum, row.notes) for row in rows])
-        advance("Rechecking", done := done + len(works), total)
-
-
-def _batches(works: Iterator[Work]) -> Iterator[list[Work]]:
-    """Of a size that the scratch folder can hold."""
-    batch: list[Work] = []
-    size = 0
-    for work in works:
-        if batch and work.pack != batch[-1].pack and (len(batch) >= _ROWS_AT_ONCE or size >= _BYTES_AT_ONCE):
-            yield batch
-            batch, size = [], 0
-        batch.append(work)
-        size += work.row.source_bytes or 0
-    if batch:
-        yield batch
+def recheck(
+    attempt: Attempt, schema: SampleSchema, previous: Previous, try_rows: Callable[[pa.Table], pa.Table]
+) -> None:
+    """Only the samples that come out as they are stored stay in `previous`. Every other row is then new."""
+    run, db = attempt.run, attempt.db
+    compare(db, run.store.storage, schema)
+    db.create("remade", _SCHEMA.empty_table())
+    progress = Counter("Rechecking", db.value(f"SELECT count(*) FROM {_STORED}"))
+    for rows in run.in_parallel(try_rows, tasks_from_source(db, _STORED)):
+        db.insert("remade", rows.select(_SCHEMA.names))
+        progress.add(len(rows))
+    previous.forget_all_but("remade")
+    run.tally.add(Tally(fetched=db.value("SELECT count(DISTINCT key) FROM previous")))

@@ -9,7 +9,7 @@ from typing import Any
 from shardwright.dataset.database import literal
 from shardwright.recipe.changes import changed_settings
 from shardwright.recipe.models import split_name
-from shardwright.samples import thresholds
+from shardwright.samples.thresholds import THRESHOLDS
 
 # The sections whose settings show in a sample, and so in what a user's filter or an encoder makes of it.
 _SHAPES_A_SAMPLE = ("audio", "image", "text", "length", "encoder")
@@ -70,14 +70,14 @@ class Excuses:
         return self._source_changed(f"columns.{role}")
 
     def _thresholds(self) -> Iterable[str]:
-        for limit in thresholds.LIMITS:
-            if (bound := self._after["filter"].get(limit.key)) is None:
+        for threshold in THRESHOLDS:
+            if (bound := self._after["filter"].get(threshold.key)) is None:
                 continue
-            by_it = f"new.rule = {literal(limit.rule)}"
-            if self._changed(*limit.measured_by):
+            by_it = f"new.rule = {literal(threshold.rule)}"
+            if self._changed(*threshold.quantity.settings):
                 yield by_it
             else:  # the sample as it was would have gone too
-                yield f"{by_it} AND NOT {limit.passes_in_sql(bound, self._before['audio']['sample_rate'], 'old.')}"
+                yield f"{by_it} AND NOT {threshold.passes_in_sql(bound, self._before['audio']['sample_rate'], 'old.')}"
 
     def _tightened_conditions(self) -> Iterable[str]:
         for key, (old, new) in self._changes.items():

@@ -5,11 +5,14 @@ from typing import Any
 
 from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
-from shardwright.dataset.log import Entry
 from shardwright.errors import BROKEN, BlockedError
+from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.publishing.losses import ALWAYS_TOLERATED, Side, first_loss
 
-GATES = ("broken", "shrink", "hold")
+_NEW_WORK = """
+SELECT count(*) FROM tasks ANTI JOIN (FROM parent WHERE reason IN ('crashed', 'timeout')) USING (key)
+WHERE action <> 'copy'
+"""
 _COUNTS = f"""
 SELECT source, count(*), count(*) FILTER (reason IN {BROKEN}), count(*) FILTER (reason = 'bad_row'),
     count(*) FILTER (reason = 'excluded')
@@ -17,12 +20,24 @@ FROM ledger GROUP BY source ORDER BY source
 """
 
 
-def check_hold(entry: Entry, allow: Collection[str], hold_at_start: int | None) -> None:
-    if entry.hold is not None and not ("hold" in allow and entry.hold == hold_at_start):
+def releases_hold(attempt: Attempt) -> bool:
+    """--allow hold covers only a hold that the run saw at its start."""
+    run, hold = attempt.run, attempt.entry.hold
+    return hold is not None and "hold" in run.options.allow and hold == run.hold_at_start
+
+
+def check_hold(attempt: Attempt) -> None:
+    if attempt.entry.hold is not None and not releases_hold(attempt):
         raise BlockedError(
-            f"The dataset is held at version {entry.version} since a rollback, which this build would undo. "
+            f"The dataset is held at version {attempt.entry.version} since a rollback, which this build would undo. "
             "Once the source is mended, go on with --allow hold."
         )
+
+
+def check_hold_early(attempt: Attempt) -> None:
+    """Before the planned work, unless that only tries rows again which may well change nothing."""
+    if attempt.entry.hold is not None and attempt.db.value(_NEW_WORK):
+        check_hold(attempt)
 
 
 def problems(db: Database, before: Side | None, after: Side, allow: Collection[str]) -> Iterator[str]:
@@ -38,7 +53,7 @@ def problems(db: Database, before: Side | None, after: Side, allow: Collection[s
 
 def side_of(info: Info, ledger: str) -> Side:
     is_dictionary = bool(info.tokenizer and info.tokenizer.symbols)  # which ends even an empty text with |
-    return Side(ledger, info.recipe, info.code.get("function"), blank_tokens=int(is_dictionary))
+    return Side(ledger, info.recipe, info.code.get("function"), int(is_dictionary), tuple(info.kept_columns or ()))
 
 
 def _broken(db: Database, share: float) -> Iterator[str]:

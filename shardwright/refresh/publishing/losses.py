@@ -3,14 +3,32 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from shardwright.dataset.database import Database, literal
+from shardwright.dataset.database import Database, identifier, literal
 from shardwright.refresh.publishing.excuses import Excuses
 
 ALWAYS_TOLERATED = 10
 _MOST = 0.5
 _REMEDY = "If that is right, go on with --allow shrink."
-# What a sample can have, by its role in a manifest.
-_PARTS = {"text": "text", "label": "label", "mask": "mask", "ref_audio": "reference clip", "speaker": "speaker"}
+
+
+class _Part(NamedTuple):
+    """Something that a sample can have."""
+
+    role: str
+    """In a manifest."""
+    words: str
+    has: str
+    """A condition on a ledger's row."""
+
+
+# A ledger from before the catalogue has no text and no companion_hash, but a mask's stamp follows its photo's.
+_PARTS = (
+    _Part("text", "text", "CASE WHEN text NOT NULL THEN NOT is_blank(text) ELSE num_tokens > blank_tokens END"),
+    _Part("label", "label", "label >= 0"),
+    _Part("mask", "mask", "width NOT NULL AND coalesce(companion_hash <> '', contains(stamp, ' '))"),
+    _Part("ref_audio", "reference clip", "ref_num_samples NOT NULL"),
+    _Part("speaker", "speaker", "speaker NOT NULL"),
+)
 
 
 class Side(NamedTuple):
@@ -24,6 +42,7 @@ class Side(NamedTuple):
     """The fingerprint of its filter.function."""
     blank_tokens: int = 0
     """How many its tokenizer gives for no text."""
+    kept_columns: tuple[str, ...] = ()
 
 
 class _Group(NamedTuple):
@@ -41,15 +60,10 @@ class _Group(NamedTuple):
     now: int
 
 
-# A row of the first release has no companion_hash, but the stamp of its mask follows its own.
 _SIDE = """
-CREATE OR REPLACE VIEW {name} AS SELECT *,
-    coalesce(num_tokens > {blank_tokens}, false) AS has_text,
-    coalesce(label >= 0, false) AS has_label,
-    coalesce(width NOT NULL AND coalesce(companion_hash <> '', contains(stamp, ' ')), false) AS has_mask,
-    ref_num_samples NOT NULL AS has_ref_audio,
-    speaker NOT NULL AS has_speaker
-FROM {ledger}
+CREATE OR REPLACE TABLE {name} AS
+SELECT key, source, split, status, reason, rule, length, num_samples, num_tokens, source_width, source_height, {parts}
+FROM (SELECT *, {blank_tokens} AS blank_tokens FROM {ledger})
 """
 _FATES = """
 CREATE OR REPLACE VIEW fates AS
@@ -76,15 +90,25 @@ def first_loss(db: Database, before: Side, after: Side) -> str | None:
     """The message for the plainest loss that is over gates.max_shrink."""
     excuses = Excuses(before.recipe, after.recipe, before.function != after.function)
     share = after.recipe["gates"]["max_shrink"]
+    parts = [*_PARTS, *_kept_columns(before, after)]
+    has = ", ".join(f"coalesce({part.has}, false) AS has_{part.role}" for part in parts)
     for name, side in (("old_side", before), ("new_side", after)):
-        db.run(_SIDE.format(name=name, ledger=side.ledger, blank_tokens=side.blank_tokens))
+        db.run(_SIDE.format(name=name, ledger=side.ledger, blank_tokens=side.blank_tokens, parts=has))
     if share < 1 and (problem := _another_dataset(before.recipe, after.recipe, excuses)):
         return f"{problem} Check the destination. {_REMEDY}"
     for column in ("source", "split"):
-        for group, parts in _groups(db, column, excuses):
-            if problem := _lost_samples(column, group, share) or _lost_parts(group, parts, share):
+        for group, counts in _groups(db, column, excuses, parts):
+            if problem := _lost_samples(column, group, share) or _lost_parts(group, counts, share):
                 return f"The {column} {group.name} {problem} {_REMEDY}"
     return None
+
+
+def _kept_columns(before: Side, after: Side) -> list[_Part]:
+    shared = (name for name in before.kept_columns if name in after.kept_columns)
+    return [
+        _Part(f"kept_{number}", f'value in "{name}"', f"{identifier(name)}::TEXT <> ''")
+        for number, name in enumerate(shared)
+    ]
 
 
 def _another_dataset(before: Mapping[str, Any], after: Mapping[str, Any], excuses: Excuses) -> str | None:
@@ -95,8 +119,11 @@ def _another_dataset(before: Mapping[str, Any], after: Mapping[str, Any], excuse
     return None
 
 
-def _groups(db: Database, column: str, excuses: Excuses) -> Iterator[tuple[_Group, dict[str, list[int]]]]:
+def _groups(
+    db: Database, column: str, excuses: Excuses, parts: list[_Part]
+) -> Iterator[tuple[_Group, dict[_Part, list[int]]]]:
     """With each part's counts: how many had it, how many of those stay without it, and how many have it now."""
+    roles = [part.role for part in parts]
     renames = "".join(f" WHEN {literal(old)} THEN {literal(new)}" for old, new in excuses.renamed.items())
     db.run(
         _FATES.format(
@@ -106,18 +133,18 @@ def _groups(db: Database, column: str, excuses: Excuses) -> Iterator[tuple[_Grou
             for_moving=excuses.for_moving(),
             for_a_new_key=excuses.for_a_new_key(),
             parts=", ".join(
-                f"old.has_{role} AND NOT {excuses.for_lacking(role)} AS had_{role}, new.has_{role}" for role in _PARTS
+                f"old.has_{role} AND NOT {excuses.for_lacking(role)} AS had_{role}, new.has_{role}" for role in roles
             ),
         )
     )
     counts = (
         f"[count(*) FILTER (had_{role}), count(*) FILTER (had_{role} AND stays AND NOT has_{role}), "
         f"coalesce(any_value({role}_now), 0)]"
-        for role in _PARTS
+        for role in roles
     )
-    counts_now = (f"count(*) FILTER (has_{role}) AS {role}_now" for role in _PARTS)
+    counts_now = (f"count(*) FILTER (has_{role}) AS {role}_now" for role in roles)
     for row in db.run(_GROUPS.format(column=column, parts=", ".join(counts), parts_now=", ".join(counts_now))):
-        yield _Group(*row[: -len(_PARTS)]), dict(zip(_PARTS, row[-len(_PARTS) :], strict=True))
+        yield _Group(*row[: -len(parts)]), dict(zip(parts, row[-len(parts) :], strict=True))
 
 
 def _lost_samples(column: str, group: _Group, share: float) -> str | None:
@@ -134,12 +161,12 @@ def _lost_samples(column: str, group: _Group, share: float) -> str | None:
     return None
 
 
-def _lost_parts(group: _Group, parts: dict[str, list[int]], share: float) -> str | None:
-    for role, (had, lost, have_now) in parts.items():
+def _lost_parts(group: _Group, counts: dict[_Part, list[int]], share: float) -> str | None:
+    for part, (had, lost, have_now) in counts.items():
         if had == group.samples:  # then a new sample without it cannot stand in for an old one
             lost = max(lost, min(had - group.excused, group.now) - have_now)
         if _is_too_many(lost, had, share) or (lost > share * had and not have_now):
-            return f"would lose the {_PARTS[role]} of {lost:,} of the {had:,} samples that have one."
+            return f"would lose the {part.words} of {lost:,} of the {had:,} samples that have one."
     return None
 
 

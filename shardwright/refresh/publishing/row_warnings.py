@@ -29,7 +29,7 @@ WHERE now.status = 'kept'
 """
 
 
-def outcome_warnings(db: Database, recipe: Recipe, table: str) -> list[str]:
+def row_warnings(db: Database, recipe: Recipe, table: str) -> list[str]:
     """`table` has a status for every row."""
     return [*_empty(db, table), *_undrawn(db, recipe, table), *_exclusions(db, table)]
 

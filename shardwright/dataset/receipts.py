@@ -1,0 +1,43 @@
+"""Receipts: a finished shard with its rows of the ledger, from which a run that was stopped goes on."""
+
+import io
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import ValidationError
+
+from shardwright.dataset.info import Shard
+from shardwright.dataset.ledger import LedgerRow, schema_of
+from shardwright.dataset.store import RECEIPT, Store
+
+
+class Receipt(NamedTuple):
+    shard: Shard
+    rows: pa.Table
+    """Its samples, and perhaps rows that were rejected while it was made."""
+
+
+def write_receipt(store: Store, receipt: Receipt) -> None:
+    file = io.BytesIO()
+    pq.write_table(receipt.rows.replace_schema_metadata({"shard": receipt.shard.model_dump_json()}), file)
+    store.storage.write(store.receipt_url(receipt.shard.name), file.getvalue())
+
+
+def receipt_urls(store: Store) -> list[str]:
+    files = store.storage.ls(store.url("receipts"))
+    return [store.url("receipts", file.name) for file in files if RECEIPT.fullmatch(file.name)]
+
+
+def read_receipt(store: Store, url: str) -> Receipt | None:
+    """Receipts are hints, so one that cannot be read is as good as none."""
+    try:
+        rows = pq.ParquetFile(io.BytesIO(store.storage.read(url))).read(use_threads=False)
+        shard = Shard.model_validate_json((rows.schema.metadata or {})[b"shard"])
+        if "rule" not in rows.schema.names:  # the first release's, whose rejections don't say how long they hold
+            rows = rows.filter(pc.equal(rows["status"], "kept"))
+        columns = pa.schema(field for field in schema_of(LedgerRow) if field.name in rows.schema.names)
+        return Receipt(shard, rows.select(columns.names).cast(columns))
+    except (OSError, KeyError, ValidationError, pa.ArrowException):
+        return None

@@ -1,0 +1,91 @@
+"""The two jobs on rows: building a unit's shards, and trying rows to see what they come out as."""
+
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pebble import ProcessExpired
+
+from shardwright.dataset.ledger import ROW_COLUMNS
+from shardwright.dataset.receipts import Receipt
+from shardwright.errors import ShardwrightError
+from shardwright.processes import how_it_ended
+from shardwright.refresh.attempt import Attempt, Run
+from shardwright.refresh.building.recovery import map_rows
+from shardwright.refresh.building.stages import make_samples
+from shardwright.refresh.building.write_shard import write_shards
+from shardwright.refresh.engines.workers import OnRows, WorkerPool
+from shardwright.refresh.planning.design import Design
+from shardwright.refresh.planning.packing import capacity_of
+from shardwright.refresh.planning.previous import Origin, ShardCandidate
+from shardwright.refresh.planning.tasks import tasks_of_unit
+from shardwright.refresh.row_task import BuildContext, ChunkResult
+from shardwright.refresh.tally import Tally
+
+
+class UnitResult(NamedTuple):
+    shards: list[Receipt]
+    rejected: pa.Table
+    tally: Tally
+
+
+def build_shard(attempt: Attempt, design: Design, unit: int, on_rows: OnRows) -> list[ShardCandidate]:
+    """A unit yields several if its estimate was low, and none if all its rows are rejected."""
+    run = attempt.run
+    result = run.engine.run(_build_unit, design.context, tasks_of_unit(attempt.db, unit), on_rows)
+    run.tally.add(result.tally)
+    design.previous.add_rows(result.rejected, Origin.THIS_RUN)
+    return [design.previous.add_shard(receipt, Origin.THIS_RUN) for receipt in result.shards]
+
+
+def try_rows(run: Run, context: BuildContext, tasks: pa.Table) -> pa.Table:
+    """Their rows of the ledger. Nothing is stored."""
+    rows, tally = run.engine.run(_try_rows, context, tasks, lambda rows: None)
+    # One that would be kept is fetched again for its shard, and counted then.
+    tally.fetched = pc.sum(_rejected(rows)["fetched"], min_count=0).as_py()
+    run.tally.add(tally)
+    return rows.select(ROW_COLUMNS)
+
+
+def _build_unit(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows) -> UnitResult:
+    with _samples_of(workers, context, tasks, on_rows) as (chunks, tally):
+        rejected = _rejected(pa.concat_tables(chunk.rows for chunk in chunks)).select(ROW_COLUMNS)
+        arguments = context.store, context.condemned, capacity_of(context.schema.recipe.shards), chunks
+        for is_last_try in (False, True):  # what the first stored, the second finds in place
+            try:
+                shards, seconds = workers.submit(write_shards, *arguments).result()
+                break
+            except (ProcessExpired, BrokenExecutor) as error:
+                if is_last_try:
+                    raise ShardwrightError(
+                        f"Twice a worker died while it stored a shard ({how_it_ended(error)}). Check the memory limit."
+                    ) from None
+    tally.stages["write"].seconds += seconds
+    return UnitResult(shards, rejected, tally)
+
+
+def _try_rows(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows) -> tuple[pa.Table, Tally]:
+    with _samples_of(workers, context, tasks, on_rows) as (chunks, tally):
+        return pa.concat_tables(chunk.rows for chunk in chunks), tally
+
+
+@contextmanager
+def _samples_of(
+    workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows
+) -> Iterator[tuple[list[ChunkResult], Tally]]:
+    """They stand in scratch files until the block ends."""
+    with tempfile.TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True) as folder:
+        chunks = map_rows(workers, make_samples, context, tasks, Path(folder), on_rows)
+        tally = Tally()
+        for chunk in chunks:
+            tally.add(chunk.tally)
+        yield chunks, tally
+
+
+def _rejected(rows: pa.Table) -> pa.Table:
+    return rows.filter(pc.equal(rows["status"], "rejected"))

@@ -1,0 +1,29 @@
+"""Whether a dataset is of audio or of images."""
+
+from shardwright.dataset.database import Database
+from shardwright.errors import UsageError
+from shardwright.recipe import Recipe
+
+_COUNTS = "SELECT source, kind, count(*) FROM listed WHERE kind NOT NULL GROUP BY ALL ORDER BY 3, kind DESC"
+
+
+def settle_kind(db: Database, recipe: Recipe, kind_before: str | None) -> tuple[str, list[str]]:
+    """The kind, and warnings. Files of the other kind that were only found by looking leave `listed`."""
+    counts = db.run(_COUNTS)
+    main_kind = {source: kind for source, kind, _ in counts}
+    kinds = {kind for _, kind, _ in counts}
+    if recipe.kind is None and len(set(main_kind.values())) > 1:
+        said = ", ".join(f"{source} holds {kind}" for source, kind in main_kind.items())
+        raise UsageError(f"A dataset is of audio or of images, but {said}. Build one for each.")
+    if recipe.kind is None and not kinds and db.value("SELECT count(url) FROM listed"):
+        raise UsageError(
+            "The files' names don't say whether they are audio or images. Say it with --set kind=audio (or image)."
+        )
+    kind = recipe.kind or (kind_before if kind_before in kinds else None) or next(iter(main_kind.values()), "audio")
+    ignored = db.value("DELETE FROM listed WHERE incidental AND kind <> $kind", kind=kind)
+    if not ignored:
+        return kind, []
+    other = "image" if kind == "audio" else "audio"
+    if not db.value("SELECT count(*) FROM listed"):
+        raise UsageError(f"The recipe says kind: {kind}, but the sources hold only {other} files. Correct it.")
+    return kind, [f"Ignored {ignored:,} {other} files. To build from those instead, --set kind={other}"]

@@ -1,0 +1,33 @@
+"""The first step: read every source, name its rows, and look up their files."""
+
+from dataclasses import dataclass
+
+from shardwright.progress import count, log
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.listing.files import look_up_files
+from shardwright.refresh.listing.identity import identify
+from shardwright.refresh.listing.kind import settle_kind
+from shardwright.refresh.listing.read import read_sources
+from shardwright.sources.place import Findings
+
+
+@dataclass(frozen=True)
+class Listing:
+    kind: str
+    rows: int
+    findings: dict[str, Findings]
+    """By source."""
+    warnings: list[str]
+
+
+def list_rows(attempt: Attempt) -> Listing:
+    run, db = attempt.run, attempt.db
+    before = attempt.parent.info if attempt.parent else None
+    findings, warnings = read_sources(db, run)
+    kind, about_the_kind = settle_kind(db, run.recipe, before.kind if before else None)
+    warnings += about_the_kind
+    warnings += identify(db, kind)
+    warnings += look_up_files(db, run.store.storage, run.recipe, None if run.options.recheck else before)
+    rows = db.value("SELECT count(*) FROM listed")
+    log.info("Listed %s (%s).", count(rows, "row"), "; ".join(found.layout for found in findings.values()))
+    return Listing(kind, rows, findings, warnings)

@@ -1,0 +1,26 @@
+"""How one run is to go, beside what its recipe says. These are the flags of `shardwright build`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from shardwright.errors import UsageError
+
+Gate = Literal["broken", "shrink", "hold"]
+
+
+@dataclass(frozen=True)
+class Options:
+    allow: Collection[str] = ()
+    dry_run: bool = False
+    remix: bool = False
+    recheck: bool = False
+    workers: int | None = None
+    dask: str | None = None
+
+    def __post_init__(self) -> None:
+        gates = get_args(Gate)
+        if unknown := set(self.allow) - set(gates):
+            raise UsageError(f'There is no gate "{unknown.pop()}" to allow. Choose from {", ".join(gates)}.')
+        if self.workers is not None and self.workers < 1:
+            raise UsageError(f"workers cannot be {self.workers}. Give 1 or more, or leave it out to use every core.")

@@ -1,0 +1,108 @@
+"""Settling what the samples look like, and what is known of them, before any unit is planned."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.dataset.info import Ids
+from shardwright.encoders.identity import identify_encoder
+from shardwright.errors import UsageError
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.listing.sources import Listing
+from shardwright.refresh.planning.compare import compare
+from shardwright.refresh.planning.duration_check import estimate, estimate_nothing
+from shardwright.refresh.planning.fingerprints import fingerprint
+from shardwright.refresh.planning.members import choose_members
+from shardwright.refresh.planning.previous import Origin, Previous
+from shardwright.refresh.planning.recheck import recheck
+from shardwright.refresh.planning.tasks import tasks_from_source
+from shardwright.refresh.row_task import BuildContext
+from shardwright.samples.classes import Classes, assign_ids
+from shardwright.samples.schema import SampleSchema, make_schema
+from shardwright.samples.tokenizer_files import load_tokenizer
+from shardwright.samples.tokens import Dictionary, Tokenizer
+
+TryRows = Callable[[BuildContext, pa.Table], pa.Table]
+"""Makes samples of some tasks without storing them, and gives their rows of the ledger."""
+_LABELS = "SELECT DISTINCT label FROM listed WHERE label NOT NULL AND reason IS DISTINCT FROM 'excluded'"
+
+
+@dataclass(frozen=True)
+class Design:
+    listing: Listing
+    context: BuildContext
+    classes: Classes
+    previous: Previous
+    warnings: list[str]
+    """The run's so far."""
+
+    @property
+    def schema(self) -> SampleSchema:
+        return self.context.schema
+
+
+def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Design:
+    run, db, store = attempt.run, attempt.db, attempt.run.store
+    given = attempt.parent.info.ids_given if attempt.parent else Ids()
+    tokenizer = load_tokenizer(run.recipe.text, store.storage, given.tokenizer)
+    encoder = identify_encoder(run.recipe)
+    condemned = store.log.condemned(attempt.entry)
+    previous = Previous(db, store, attempt.parent, condemned)
+    class_list = _class_list(attempt, listing)
+    classes = assign_ids((label for (label,) in db.run(_LABELS)), class_list, given.classes)
+    estimate_nothing(db)
+
+    def prepare(members: set[str], which: str = "true") -> BuildContext:
+        schema = make_schema(run.recipe, listing.kind, members, tokenizer, encoder)
+        fingerprint(db, schema, classes.ids if "label" in members else {}, which)
+        return BuildContext(schema, store, condemned)
+
+    def learn(context: BuildContext, table: str) -> bool:
+        """Try the rows in a table. Returns whether any would be kept."""
+        keeps_any = False
+        for rows in run.in_parallel(partial(try_rows, context), tasks_from_source(db, table)):
+            previous.add_rows(rows, Origin.TRIAL)
+            keeps_any |= pc.any(pc.equal(rows["status"], "kept")).as_py()
+        return keeps_any
+
+    def keeps_any(members: set[str], which: str) -> bool:
+        context = prepare(members, which)
+        compare(db, store.storage, context.schema)
+        is_stored = db.value("SELECT count(*) > 0 FROM state WHERE action = 'copy'")
+        return is_stored or learn(context, "(FROM state WHERE action NOT NULL)")
+
+    members = choose_members(db, keeps_any)
+    if "label" not in members:
+        classes = assign_ids([], class_list, given.classes)
+    context = prepare(members)
+    if run.options.recheck and not run.options.dry_run:
+        recheck(attempt, context.schema, previous, partial(try_rows, context))
+    warnings = [*run.warnings, *listing.warnings, *previous.warnings, *_id_warnings(classes, tokenizer)]
+    warnings += estimate(db, context.schema, partial(learn, context))
+    return Design(listing, context, classes, previous, warnings)
+
+
+def _class_list(attempt: Attempt, listing: Listing) -> Sequence[str]:
+    classes = attempt.run.recipe.classes
+    if not isinstance(classes, str):
+        return classes or next((found.classes for found in listing.findings.values() if found.classes), [])
+    try:
+        text = attempt.run.store.storage.read_text(classes)
+    except (FileNotFoundError, UnicodeError):
+        raise UsageError(
+            f"classes: {classes} is missing or is not UTF-8 text. Give a list, or a file with a name a line."
+        ) from None
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def _id_warnings(classes: Classes, tokenizer: Tokenizer) -> list[str]:
+    unfollowed = [] if classes.follows_list else ["classes"]
+    if isinstance(tokenizer, Dictionary) and not tokenizer.follows_file:
+        unfollowed.append("dictionary")
+    return classes.warnings + [
+        f"Ids never change once given, so they differ from the order of the {what}. info.json has them."
+        for what in unfollowed
+    ]

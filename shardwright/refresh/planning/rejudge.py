@@ -1,0 +1,72 @@
+"""Judging rows whose media has been measured before, with no fetch of it.
+
+The table `judged` has the n of each row with a new verdict or a new text, and what follows from those.
+"""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+
+from shardwright.dataset.database import Database
+from shardwright.errors import BadRowError
+from shardwright.refresh.planning.previous import Origin
+from shardwright.samples.length import Extent, measure
+from shardwright.samples.maker import decode_text, tokenize
+from shardwright.samples.schema import SampleSchema
+from shardwright.storage import Storage
+
+FROM_TEXT = ("text_hash", "length", "num_tokens", "unknown_tokens")
+_SCHEMA = pa.schema(
+    [
+        ("n", pa.int64()),
+        *((name, pa.string()) for name in ("reason", "detail", "rule", "text_hash")),
+        *((name, pa.int64()) for name in FROM_TEXT[1:]),
+    ]
+)
+_MEASURED = f"""
+SELECT m.n, m.same_labels, m.num_tokens, m.num_samples, m.ref_num_samples, m.width, m.height,
+    least(m.source_width, m.source_height), CASE WHEN m.encoder_fingerprint = $encoder THEN m.num_frames END,
+    m.ref_num_frames, r.label, r.source, CASE WHEN NOT same_labels THEN l.text END, l.text_stamp,
+    CASE WHEN NOT same_labels THEN l.text_url END
+FROM matched m JOIN rows r USING (n) JOIN listed l USING (n)
+WHERE m.media_hash NOT NULL AND (NOT same_labels OR (
+    $has_thresholds AND NOT ($same_thresholds AND m.origin = {Origin.PARENT:d} AND m.status = 'kept')))
+"""
+
+
+def rejudge(db: Database, storage: Storage, schema: SampleSchema, same_thresholds: bool) -> None:
+    """Reads `matched`. Without thresholds or dedup, nothing hangs on the answer before a worker gives it."""
+    db.create("judged", _SCHEMA.empty_table())
+    if not schema.thresholds and not schema.recipe.dedup:
+        return
+    facts = {"has_thresholds": bool(schema.thresholds), "same_thresholds": same_thresholds}
+    with ThreadPoolExecutor(32) as threads:
+        for batch in db.batches(_MEASURED, encoder=schema.fingerprints.encode, **facts):
+            files = {n: threads.submit(storage.read_stamped, url) for n, *_, url in batch if url}
+            verdicts = (_judge(schema, fields, files.get(fields[0])) for fields in batch)
+            db.insert_tuples("judged", _SCHEMA, list(filter(None, verdicts)))
+
+
+def _judge(
+    schema: SampleSchema, fields: tuple[Any, ...], text_file: Future[tuple[bytes, str]] | None
+) -> tuple[Any, ...] | None:
+    """None if there is nothing new to say, or if a worker has to say what is wrong with the text."""
+    n, same_labels, tokens, *measures, label, source, given, listed_stamp, _ = fields
+    text_hash = unknown = None
+    if text_file:
+        try:
+            data, stamp = text_file.result()
+            given = decode_text(data, source, schema.recipe)
+        except (BadRowError, FileNotFoundError):
+            return None
+        if stamp != listed_stamp or (schema.needs_text and not given):
+            return None
+    if not same_labels:
+        text = tokenize(schema, given)
+        text_hash, tokens, unknown = text.hash_with(label), text.num_tokens, text.unknown_tokens
+    extent = Extent(tokens or 0, *(value or 0 for value in measures))
+    verdict = schema.thresholds.judge(extent)
+    if verdict is None and same_labels:
+        return None
+    return n, *(verdict or (None, None, None)), text_hash, measure(extent, schema.recipe), tokens, unknown

@@ -1,0 +1,55 @@
+"""Passing the gates, and writing the folder of a version that is not published yet."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from shardwright.dataset.ledger_files import write_ledger
+from shardwright.dataset.query import add_ledger
+from shardwright.dataset.store import Version
+from shardwright.errors import BlockedError
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.planning.design import Design
+from shardwright.refresh.planning.previous import ShardCandidate
+from shardwright.refresh.publishing import gates
+from shardwright.refresh.publishing.catalogue import add_catalogue
+from shardwright.refresh.publishing.info import describe
+from shardwright.refresh.publishing.settle import is_unchanged, settle
+from shardwright.refresh.publishing.summary import Draft, summarise
+
+_IN_ORDER = 'FROM ledger ORDER BY shard, "offset", source, id, key'
+
+
+def write_manifests(attempt: Attempt, design: Design, shards: Sequence[ShardCandidate]) -> Draft:
+    db, store, parent = attempt.db, attempt.run.store, attempt.parent
+    # In an order that does not depend on which unit finished first.
+    shards = sorted(shards, key=lambda candidate: (candidate.shard.split, candidate.shard.name))
+    settle(db, shards, design.listing.rows)
+    info = describe(attempt, design, [candidate.shard for candidate in shards])
+    draft = Draft(design, shards, info)
+    if parent and not _needs_catalogue(attempt, parent) and is_unchanged(db, parent.info, info):
+        return draft
+    try:
+        gates.check_hold(attempt)
+        info.kept_columns = add_catalogue(db, design, store.storage)
+        _pass_gates(attempt, draft)
+    except BlockedError as error:
+        raise BlockedError(str(error), summarise(attempt, draft, published=False)) from None
+    version = Version(store, store.new_folder(info.version), info)
+    info.ledger = write_ledger(version, db.record_batches(_IN_ORDER), db.scratch)
+    version.write_manifests()
+    return replace(draft, version=version)
+
+
+def _needs_catalogue(attempt: Attempt, parent: Version) -> bool:
+    """A dataset that is held gets it once it is released."""
+    return not parent.info.has_catalogue and attempt.entry.hold is None
+
+
+def _pass_gates(attempt: Attempt, draft: Draft) -> None:
+    before = None
+    if attempt.parent:
+        add_ledger(attempt.db, "last_ledger", attempt.parent, with_kept_columns=True)
+        before = gates.side_of(attempt.parent.info, "last_ledger")
+    after = gates.side_of(draft.info, "ledger")
+    if problems := list(gates.problems(attempt.db, before, after, attempt.run.options.allow)):
+        raise BlockedError(" ".join([*problems, *draft.design.listing.warnings]))  # which may name the cause

@@ -1,0 +1,49 @@
+"""The view `settled`: what became of every row, in the columns of a LedgerRow but `text`."""
+
+from collections.abc import Sequence
+
+from shardwright.dataset.database import Database, identifier
+from shardwright.dataset.info import Info
+from shardwright.dataset.ledger import ROW_COLUMNS
+from shardwright.recipe.changes import changed_settings
+from shardwright.recipe.models import SHAPING
+from shardwright.refresh.planning.assign import list_candidates
+from shardwright.refresh.planning.previous import Origin, ShardCandidate
+
+_COLUMNS = ", ".join(identifier(column) for column in ROW_COLUMNS if column != "text")
+_SETTLED = f"""
+CREATE VIEW settled AS
+SELECT {_COLUMNS} FROM previous SEMI JOIN version_shards USING (candidate)
+UNION ALL SELECT {_COLUMNS} FROM state WHERE status = 'rejected'
+UNION ALL SELECT {_COLUMNS} FROM new_results SEMI JOIN (FROM state WHERE status = 'kept') USING (key)
+    WHERE origin = {Origin.THIS_RUN:d} AND status = 'rejected'
+"""
+# Kept rows are settled by their shard and fingerprints; a rejected row's detail may shift with its line.
+_NEWS = """
+SELECT count(*) FROM settled s LEFT JOIN parent p USING (key)
+WHERE (s.split, s.reason, s.shard) IS DISTINCT FROM (p.split, p.reason, p.shard)
+    OR (s.media_fingerprint NOT NULL AND
+        (s.media_fingerprint, s.labels_fingerprint, s.limits_fingerprint, s.notes)
+        IS DISTINCT FROM (p.media_fingerprint, p.labels_fingerprint, p.limits_fingerprint, p.notes))
+    OR (s.companion_hash <> '' AND p.companion_hash IS NULL AND $dedup)
+"""
+
+
+def settle(db: Database, shards: Sequence[ShardCandidate], listed: int) -> None:
+    """It checks the first promise: every row is there, once."""
+    list_candidates(db, "version_shards", shards)
+    db.run(_SETTLED)
+    rows, keys, kept = db.run("SELECT count(*), count(DISTINCT key), count(shard) FROM settled")[0]
+    stored = sum(candidate.shard.samples for candidate in shards)
+    if (rows, keys, kept) != (listed, listed, stored):
+        raise RuntimeError(
+            f"{listed} rows were listed and {stored} stored, but the ledger has {rows}, {keys} keys and {kept} kept"
+        )
+
+
+def is_unchanged(db: Database, before: Info, after: Info) -> bool:
+    if (before.shards, before.rows, before.classes) != (after.shards, after.rows, after.classes):
+        return False
+    if any(key.partition(".")[0] in SHAPING for key in changed_settings(before.recipe, after.recipe)):
+        return False
+    return not db.value(_NEWS, dedup=after.recipe["dedup"])

@@ -1,0 +1,94 @@
+"""What a run came to, as a build returns it and `--json` prints it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from shardwright.dataset.info import Info
+from shardwright.dataset.store import Version
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.planning.design import Design
+from shardwright.refresh.planning.plan import Plan
+from shardwright.refresh.planning.previous import Origin, ShardCandidate
+from shardwright.refresh.publishing.row_warnings import row_warnings
+
+Summary = dict[str, Any]
+_FROM_INFO = {"kind", "rows", "kept", "rejected", "hours", "splits", "sources", "changes", "notes", "warnings"}
+_WORK = """
+SELECT count(*) FILTER (action = 'fetch'), coalesce(sum(source_bytes) FILTER (action = 'fetch'), 0),
+    count(*) FILTER (action = 'relabel'), count(*) FILTER (action = 'copy')
+FROM tasks
+"""
+_RECHECKED = """
+SELECT count(*), coalesce(sum(source_bytes), 0) FROM rows ANTI JOIN estimated USING (n)
+WHERE reason IS NULL AND file_reason IS NULL
+"""
+_REMOVED = "SELECT count(*) FROM parent ANTI JOIN (FROM state WHERE status = 'kept') USING (key) WHERE status = 'kept'"
+_REJECTED = "SELECT reason, count(*) FROM state WHERE status = 'rejected' GROUP BY reason ORDER BY 2 DESC, 1"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What an attempt would publish."""
+
+    design: Design
+    shards: Sequence[ShardCandidate]
+    info: Info
+    version: Version | None = None
+    """Its folder, unless nothing changed."""
+
+    def shards_from(self, origin: Origin) -> set[str]:
+        return {candidate.shard.name for candidate in self.shards if candidate.origin == origin}
+
+
+def summarise(attempt: Attempt, draft: Draft, published: bool) -> Summary:
+    run, info = attempt.run, draft.info
+    current = draft.version if published else attempt.parent
+    inherited = {one.shard.name for one in draft.design.previous.candidates if one.origin == Origin.PARENT}
+    written = draft.shards_from(Origin.THIS_RUN) - inherited
+    return {
+        "version": current.info.version if current else None,
+        "published": published,
+        **info.model_dump(mode="json", include=_FROM_INFO),
+        "classes": len(info.class_ids),
+        "fetched": run.tally.fetched,
+        "stages": run.tally.as_json(),
+        "shards": len(info.shards),
+        "shards_written": len(written),
+        "bytes": sum(shard.bytes for shard in info.shards),
+        "bytes_written": sum(shard.bytes for shard in info.shards if shard.name in written),
+        "validation": info.validation or (current.info.validation if current else None),
+        "destination": run.store.destination,
+        "folder": current.url() if current else None,
+        "seconds": round(time.monotonic() - run.started, 2),
+    }
+
+
+def summarise_dry_run(attempt: Attempt, design: Design, plan: Plan) -> Summary:
+    run, db = attempt.run, attempt.db
+    fetch, fetch_bytes, relabel, copy = db.run(_WORK)[0]
+    if run.options.recheck:  # what differs, and so what is written, shows only then
+        fetch, fetch_bytes = db.run(_RECHECKED)[0]
+    inherited = len(attempt.parent.info.shards) if attempt.parent else 0
+    return {
+        "version": attempt.entry.version or None,
+        "published": False,
+        "dry_run": True,
+        "rows": design.listing.rows,
+        "rejected": dict(db.run(_REJECTED)),
+        "fetched": run.tally.fetched,
+        "shards_written": 0,
+        "would": {
+            "fetch": fetch,
+            "fetch_bytes": int(fetch_bytes),
+            "relabel": relabel,
+            "copy": copy,
+            "remove": db.value(_REMOVED),
+            "rewrite_shards": inherited - sum(one.origin == Origin.PARENT for one in plan.kept_shards),
+            "write_shards": plan.units,
+        },
+        "held": attempt.entry.hold is not None,
+        "warnings": [*design.warnings, *row_warnings(db, run.recipe, "state")],
+        "destination": run.store.destination,
+    }

@@ -1,0 +1,34 @@
+"""Validating a version before it is published, and writing its report."""
+
+from shardwright.dataset.store import Version
+from shardwright.errors import BlockedError
+from shardwright.progress import log
+from shardwright.refresh.attempt import Attempt, SupersededError
+from shardwright.refresh.planning.previous import Origin
+from shardwright.refresh.publishing.summary import Draft, summarise
+from shardwright.report.page import write_report
+from shardwright.validation.validator import Report
+
+
+def validate(attempt: Attempt, draft: Draft, version: Version, elsewhere: Report | None) -> Report:
+    """This run read its own shards back as they landed. `elsewhere` is a smoke test that a deployment ran."""
+    run, settings = attempt.run, attempt.run.recipe.validation
+    log.info("Validating.")
+    resumed = draft.shards_from(Origin.RECEIPT)
+    new = resumed | draft.shards_from(Origin.THIS_RUN)
+    report = run.validator.validate(
+        version, read=resumed, new=new, device=settings.device, timeout=settings.timeout, smoke=elsewhere
+    )
+    report["shards_read"] = len(new)
+    report["bytes_read"] = sum(shard.bytes for shard in version.info.shards if shard.name in new)
+    version.info.validation = report
+    for name in report["damaged"]:
+        run.store.storage.delete(run.store.receipt_url(name))
+    if resumed.intersection(report["damaged"]):
+        raise SupersededError("a shard that an earlier run left is damaged")
+    if not report["passed"]:
+        problems = " ".join(report["problems"])
+        raise BlockedError(f"The validation failed. {problems}", summarise(attempt, draft, published=False))
+    version.write_info()
+    write_report(version, attempt.parent)
+    return report

@@ -1,0 +1,69 @@
+"""The steps of a refresh, in their order. The flow and `shardwright.build` differ only in their orchestrator."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol, TypeVar
+
+from shardwright.dataset.store import Version
+from shardwright.progress import Counter
+from shardwright.recipe.models import Validation
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.building.units import build_shard, try_rows
+from shardwright.refresh.listing.sources import list_rows
+from shardwright.refresh.planning.design import Design, design_samples
+from shardwright.refresh.planning.plan import Plan, plan
+from shardwright.refresh.planning.previous import ShardCandidate
+from shardwright.refresh.publishing.commit import publish
+from shardwright.refresh.publishing.draft import write_manifests
+from shardwright.refresh.publishing.gates import check_hold_early
+from shardwright.refresh.publishing.summary import Draft, Summary, summarise_dry_run
+from shardwright.refresh.publishing.validate import validate
+from shardwright.validation.validator import Report
+
+T = TypeVar("T")
+
+
+class Orchestrator(Protocol):
+    def take(self, name: str, step: Callable[[], T]) -> T:
+        """Several threads may call this at once."""
+
+    def smoke_test(self, settings: Validation, version: Version) -> Report | None:
+        """The result from the deployment that the settings name, or None if the test is to run here."""
+
+
+def take_steps(attempt: Attempt, orchestrator: Orchestrator) -> Summary:
+    take, run = orchestrator.take, attempt.run
+    design = take("list_sources", partial(_list_sources, attempt))
+    planned = take("plan", partial(plan, attempt, design, remix=run.options.remix))
+    if run.options.dry_run:
+        return summarise_dry_run(attempt, design, planned)
+    shards = _build_shards(attempt, design, planned, orchestrator)
+    while planned.units and run.recipe.dedup:  # copies show only once they are fetched, and leave in a further round
+        planned = take("plan", partial(plan, attempt, design))
+        shards = _build_shards(attempt, design, planned, orchestrator)
+    draft = take("write_manifests", partial(write_manifests, attempt, design, shards))
+    if draft.version is not None:
+        take("validate", partial(_validate, attempt, draft, draft.version, orchestrator))
+    return take("publish", partial(publish, attempt, draft))
+
+
+def _list_sources(attempt: Attempt) -> Design:
+    return design_samples(attempt, list_rows(attempt), partial(try_rows, attempt.run))
+
+
+def _build_shards(attempt: Attempt, design: Design, planned: Plan, orchestrator: Orchestrator) -> list[ShardCandidate]:
+    """All that make up the version."""
+    if not planned.units:
+        return planned.kept_shards
+    check_hold_early(attempt)
+    progress = Counter("Building", planned.rows)
+
+    def build(unit: int) -> list[ShardCandidate]:
+        return orchestrator.take(f"build_shard-{unit}", partial(build_shard, attempt, design, unit, progress.add))
+
+    built = attempt.run.in_parallel(build, range(planned.units))
+    return [*planned.kept_shards, *(shard for shards in built for shard in shards)]
+
+
+def _validate(attempt: Attempt, draft: Draft, version: Version, orchestrator: Orchestrator) -> Report:
+    return validate(attempt, draft, version, orchestrator.smoke_test(attempt.run.recipe.validation, version))

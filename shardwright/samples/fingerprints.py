@@ -1,0 +1,53 @@
+"""A fingerprint for each step that makes a sample, so that a step is taken again only if its own changes.
+
+Ledgers record them, so what they hash must never change: an upgrade would fetch or rewrite everything.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from shardwright.dataset.tar import checksum
+from shardwright.recipe import Recipe
+from shardwright.recipe.changes import settings_to_hash
+from shardwright.samples.code import Code
+from shardwright.samples.tokens import Tokenizer
+
+
+class Fingerprints(NamedTuple):
+    """Of settings and code. A row's own fingerprints add its files and its fields to `decode` and `assemble`."""
+
+    decode: str
+    limits: str
+    """Of those that can stop a file from being decoded."""
+    encode: str | None
+    assemble: str
+    """Of the members beside the media, and of the steps behind them: tokenize, encode and the user's filter."""
+
+
+def fingerprints_of(
+    recipe: Recipe,
+    members: Mapping[str, str],
+    json_fields: Mapping[str, str],
+    tokenizer: Tokenizer | None,
+    encoder: str | None,
+    function: Code | None,
+) -> Fingerprints:
+    decode = _hash(recipe.kind, settings_to_hash(recipe.audio if recipe.kind == "audio" else recipe.image))
+    limits = _hash(recipe.limits.model_dump(include={"file_size", "seconds", "pixels", "line"}))
+    tokenize = _of_tokenizing(recipe, tokenizer) if tokenizer else None
+    # A dataset with reference clips has their array in every sample.
+    encode = f"{encoder}+ref" if encoder and "ref_audio" in members else encoder
+    judge = function.fingerprint if function else None
+    assemble = _hash(members, json_fields, tokenize, settings_to_hash(recipe.length), [encode, judge])
+    return Fingerprints(decode, limits, encode, assemble)
+
+
+def _of_tokenizing(recipe: Recipe, tokenizer: Tokenizer) -> list[str]:
+    settings = settings_to_hash(recipe.text)
+    del settings["tokenizer"], settings["split_chinese"]  # the tokenizer's own fingerprint has them
+    return [tokenizer.info.fingerprint, _hash(settings)]
+
+
+def _hash(*settings: Any) -> str:
+    return checksum(json.dumps(settings, sort_keys=True).encode())

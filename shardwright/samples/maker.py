@@ -1,0 +1,85 @@
+"""From a row's text and media to the members of its sample."""
+
+import io
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import webencodings
+
+from shardwright.dataset.ledger import LedgerRow
+from shardwright.dataset.tar import checksum
+from shardwright.errors import BadRowError
+from shardwright.recipe import Recipe
+from shardwright.samples.schema import SampleSchema
+from shardwright.samples.tokens import normalise
+
+NO_TEXT = "it has no text; text.allow_missing keeps such rows"
+_JSON = json.JSONEncoder(ensure_ascii=False)
+
+
+class Text(NamedTuple):
+    """As it is stored. In a dataset without text, it is empty and has no counts."""
+
+    text: str
+    tokens: list[int]
+    num_tokens: int | None = None
+    unknown_tokens: int | None = None
+
+    def hash_with(self, label: int | None) -> str:
+        """With the media's hash, this tells duplicates."""
+        return checksum(f"{label} {self.text}".encode())
+
+
+def decode_text(data: bytes, source: str, recipe: Recipe) -> str:
+    """The text file beside a medium."""
+    encoding = next(candidate.encoding for candidate in recipe.sources if candidate.name == source)
+    try:
+        text: str = webencodings.decode(data, encoding, errors="strict")[0]
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:  # which is how UTF-16 without a byte order mark reads
+        raise BadRowError("bad_row", f"its text file is not {encoding}; set the source's encoding")
+    return text.replace("\r\n", "\n").strip()
+
+
+def tokenize(schema: SampleSchema, text: str | None) -> Text:
+    if (tokenizer := schema.tokenizer) is None:
+        return Text("", [])
+    text = normalise(text or "", schema.recipe.text)
+    tokens = tokenizer.encode(text)
+    return Text(text, tokens, len(tokens), 0 if tokenizer.unknown_id is None else tokens.count(tokenizer.unknown_id))
+
+
+def assemble(
+    schema: SampleSchema, row: LedgerRow, media: Mapping[str, bytes], text: Text, is_prompt: bool, extra: str | None
+) -> dict[str, bytes]:
+    """A sample's members by name, in order."""
+    rate = schema.recipe.audio.sample_rate
+    derived = {
+        "sample_rate": rate,
+        "duration": (row.num_samples or 0) / rate,
+        "speaker": row.speaker or "",
+        "is_prompt": is_prompt,
+        "extra": extra or "{}",
+    }
+    fields = {name: derived[name] if name in derived else getattr(row, name) for name in schema.json_fields}
+    content = {"ref_audio": b"", **media, "json": _JSON.encode(fields).encode()}
+    if "mask" in schema.members and "mask" not in media:
+        from shardwright.samples.image import blank_mask
+
+        content["mask"] = blank_mask(row.width or 1, row.height or 1)
+    if schema.tokenizer is not None:
+        content["text"] = text.text.encode()
+        content["tokens"] = _npy_header(len(text.tokens)) + np.array(text.tokens, "<i4").tobytes()
+    content["label"] = b"%d" % (-1 if row.label is None else row.label)
+    return {name: content[role] for role, name in schema.members.items()}
+
+
+@lru_cache(4096)
+def _npy_header(tokens: int) -> bytes:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<i4", "fortran_order": False, "shape": (tokens,)})
+    return header.getvalue()
