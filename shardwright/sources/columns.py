@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from shardwright.errors import BadRowError, UsageError
 from shardwright.recipe.models import column_name
-from shardwright.sources.place import Place
 from shardwright.sources.row import Row, as_name, as_number
+from shardwright.sources.source_path import Place
 
 # Where a record has several names for one role, the first here wins.
 _NAMES = {

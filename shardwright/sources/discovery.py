@@ -10,8 +10,8 @@ from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
 from shardwright.sources.layouts import LAYOUTS, coco, folder, huggingface
-from shardwright.sources.place import Findings, Layout, Place
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of, split_in
+from shardwright.sources.source_path import Findings, Layout, Place
 from shardwright.storage import Storage
 
 # Layouts of which a folder normally holds many files that belong together.

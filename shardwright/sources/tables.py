@@ -10,8 +10,8 @@ from typing import NamedTuple
 from shardwright.progress import count
 from shardwright.recipe.models import column_name
 from shardwright.sources.columns import Record, media_columns, no_media_column, roles_of
-from shardwright.sources.place import Place
 from shardwright.sources.row import Row, kind_of
+from shardwright.sources.source_path import Place
 
 _SPOKEN = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
 _DELIMITERS = "".join(_SPOKEN)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shardwright.recipe import load_recipe
 from shardwright.sources.discovery import read_source
-from shardwright.sources.place import Findings
+from shardwright.sources.source_path import Findings
 from shardwright.storage import Storage
 
 

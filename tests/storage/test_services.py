@@ -18,7 +18,7 @@ from shardwright.errors import ChangedError, DeniedError
 from shardwright.recipe import Recipe
 from shardwright.refresh.listing.file_stats import stamp_files
 from shardwright.sources.discovery import read_source
-from shardwright.sources.place import Findings
+from shardwright.sources.source_path import Findings
 from shardwright.storage import Storage
 from tests.corpora import clip, jsonl, photo
 from tests.sources.hub import serving

@@ -25,8 +25,8 @@ from shardwright.refresh.attempt import Run
 from shardwright.refresh.listing.column_filters import Condition, exclude
 from shardwright.refresh.listing.file_stats import stamp_ahead
 from shardwright.sources.discovery import read_source
-from shardwright.sources.place import Findings
 from shardwright.sources.row import Row, as_name
+from shardwright.sources.source_path import Findings
 
 _BATCH = 20_000
 _BATCH_CHARACTERS = 8 << 20

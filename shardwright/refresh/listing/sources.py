@@ -8,7 +8,7 @@ from shardwright.refresh.listing.files import look_up_files
 from shardwright.refresh.listing.identity import identify
 from shardwright.refresh.listing.kind import settle_kind
 from shardwright.refresh.listing.read import read_sources
-from shardwright.sources.place import Findings
+from shardwright.sources.source_path import Findings
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from shardwright.dataset.database import Database, literal
 from shardwright.dataset.ledger import COLUMNS
 from shardwright.recipe import Recipe
 from shardwright.recipe.models import column_name
-from shardwright.sources.place import Findings
+from shardwright.sources.source_path import Findings
 
 _TYPED_LAYOUTS = {"parquet", "huggingface"}
 _IN_SQL = {"bool": "BOOLEAN", "int64": "BIGINT", "float64": "DOUBLE"}

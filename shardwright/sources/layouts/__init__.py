@@ -18,7 +18,7 @@ from shardwright.sources.layouts import (
     tars,
     voxcpm,
 )
-from shardwright.sources.place import Layout
+from shardwright.sources.source_path import Layout
 
 _MODULES = (
     tars, parquet, huggingface, funasr, kaldi, coco, nemo, voxcpm, json_manifest, commonvoice, fairseq, table,

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from shardwright.sources.layouts import json_manifest
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_name, split_in
+from shardwright.sources.source_path import Layout, Place
 
 
 def _recognises(place: Place) -> bool:

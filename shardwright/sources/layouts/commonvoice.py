@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from shardwright.sources.layouts import table
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row
+from shardwright.sources.source_path import Layout, Place
 from shardwright.sources.tables import find_header
 
 

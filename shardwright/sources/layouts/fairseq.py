@@ -6,8 +6,8 @@ from itertools import islice, repeat
 
 from shardwright import urls
 from shardwright.progress import count
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, is_split, kind_of
+from shardwright.sources.source_path import Layout, Place
 from shardwright.sources.tables import find_header
 
 

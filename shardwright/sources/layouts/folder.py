@@ -7,8 +7,8 @@ from functools import cache
 
 from shardwright import urls
 from shardwright.progress import count
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of
+from shardwright.sources.source_path import Layout, Place
 from shardwright.storage import File
 
 PHOTO_FOLDERS = ("images", "image", "imgs", "img", "photos", "jpegimages")

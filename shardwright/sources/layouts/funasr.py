@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from shardwright.sources.columns import rows_of
 from shardwright.sources.layouts import json_manifest, kaldi
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row
+from shardwright.sources.source_path import Layout, Place
 
 
 def _recognises(place: Place) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from shardwright import urls
 from shardwright.errors import StorageError
 from shardwright.sources.layouts import parquet, tars
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, split_in
+from shardwright.sources.source_path import Layout, Place
 
 _TABLES = (".parquet", ".arrow", ".tar", ".tar.gz")
 

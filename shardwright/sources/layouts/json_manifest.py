@@ -9,8 +9,8 @@ from typing import Any
 from shardwright import urls
 from shardwright.recipe.models import column_name
 from shardwright.sources.columns import Record, media_columns, rows_of
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, kind_of
+from shardwright.sources.source_path import Layout, Place
 
 MAX_DOCUMENT = 1 << 30
 # It allows a tab inside a string, and takes NaN, which pandas writes for an empty cell, as nothing.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from shardwright.errors import UsageError
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_number
+from shardwright.sources.source_path import Layout, Place
 
 _ENTRY = re.compile(r"(?:(.*?)wav\.scp|segments)(?:\.gz)?", re.I)
 _IN_ARCHIVE = re.compile(r"\.ark:\d+$")

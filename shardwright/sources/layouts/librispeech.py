@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from shardwright import urls
 from shardwright.sources.layouts.folder import media_rows
 from shardwright.sources.layouts.kaldi import entries, twice
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, is_split
+from shardwright.sources.source_path import Layout, Place
 
 
 def _recognises(place: Place) -> bool:

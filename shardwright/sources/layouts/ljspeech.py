@@ -8,8 +8,8 @@ from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe.models import column_name
 from shardwright.sources.layouts import table
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_name, kind_of
+from shardwright.sources.source_path import Layout, Place
 from shardwright.sources.tables import check_bare
 
 _COLUMNS = ("id", "text", "normalized_text")

@@ -8,8 +8,8 @@ from shardwright.dataset.tar import checksum
 from shardwright.recipe.models import column_name
 from shardwright.sources import containers
 from shardwright.sources.columns import Embedded, Record, roles_of, rows_of
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, kind_of
+from shardwright.sources.source_path import Layout, Place
 
 
 def _records(place: Place, defaults: dict[str, str]) -> Iterator[Record]:

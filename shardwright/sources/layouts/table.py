@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from shardwright import urls
 from shardwright.sources.columns import rows_of
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, kind_of
+from shardwright.sources.source_path import Layout, Place
 from shardwright.sources.tables import find_header, read_table
 
 

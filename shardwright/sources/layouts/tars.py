@@ -18,8 +18,8 @@ from shardwright.sources import containers
 from shardwright.sources.columns import roles_of
 from shardwright.sources.layouts.folder import is_notice, split_and_class
 from shardwright.sources.lines import expands_too_far
-from shardwright.sources.place import Layout, Place
 from shardwright.sources.row import Row, as_name, is_hidden, kind_of
+from shardwright.sources.source_path import Layout, Place
 
 _LABELS = {"txt": "text", "text": "text", "cls": "label", "json": "json"}
 _COMPANION = re.compile(r"\.(mask|seg|segmentation|depth|ref|ref_audio|reference)$", re.I)

@@ -1,7 +1,7 @@
 """VoxCPM: JSON Lines with audio and text, and reference clips or prompts."""
 
 from shardwright.sources.layouts import json_manifest
-from shardwright.sources.place import Layout, Place
+from shardwright.sources.source_path import Layout, Place
 
 
 def _recognises(place: Place) -> bool:
