@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from shardwright.errors import BadRowError, UsageError
 from shardwright.recipe.models import column_name
 from shardwright.sources.row import Row, as_name, as_number
-from shardwright.sources.source_path import Place
+from shardwright.sources.source_path import SourcePath
 
 # Where a record has several names for one role, the first here wins.
 _NAMES = {
@@ -51,17 +51,17 @@ Record = tuple[str, Mapping[str, Any]]
 """Where it stands, and its cells."""
 
 
-def media_columns(place: Place) -> set[str]:
+def media_columns(where: SourcePath) -> set[str]:
     """The names by which a header is known."""
-    named = {column_name(name) for role, name in place.source.columns.items() if role in _MEDIA}
+    named = {column_name(name) for role, name in where.source.columns.items() if role in _MEDIA}
     return named or {name for role in _MEDIA for name in _ALIASES[role]}
 
 
-def roles_of(names: Iterable[str], place: Place, defaults: Mapping[str, str] | None = None) -> dict[str, str]:
+def roles_of(names: Iterable[str], where: SourcePath, defaults: Mapping[str, str] | None = None) -> dict[str, str]:
     """The column that plays each role."""
     present = set(names) - {""}  # pandas leaves its index unnamed
     named: dict[str, str] = {role: name for role, name in (defaults or {}).items() if name in present}
-    named |= {role: column_name(name) for role, name in place.source.columns.items()}
+    named |= {role: column_name(name) for role, name in where.source.columns.items()}
     free = present - set(named.values())
     roles = {role: next((name for name in aliases if name in free), "") for role, aliases in _ALIASES.items()} | named
     media = next((role for role in _MEDIA if role in named), None) or next(
@@ -73,24 +73,24 @@ def roles_of(names: Iterable[str], place: Place, defaults: Mapping[str, str] | N
 class _Shape:
     """What the keys of a record mean. It is worked out once, since nearly all records of a manifest have the same."""
 
-    def __init__(self, keys: tuple[str, ...], place: Place, defaults: Mapping[str, str] | None) -> None:
+    def __init__(self, keys: tuple[str, ...], where: SourcePath, defaults: Mapping[str, str] | None) -> None:
         self.names = tuple(map(column_name, keys))
         self.renamed = self.names != keys
-        self.roles = roles = roles_of(self.names, place, defaults)
+        self.roles = roles = roles_of(self.names, where, defaults)
         self.media = next((roles[role] for role in _MEDIA if role in roles), None)
         self.kind = next((role for role in ("audio", "image") if role in roles), None)
         self.text, self.duration = roles.get("text"), roles.get("duration")
         self.naming = [(role, roles[role]) for role in _NAMING if role in roles]
         self.is_plain = roles.keys() <= {*_MEDIA, *_NAMING, "text", "duration"}
 
-    def row(self, origin: str, cells: Mapping[Any, Any], text: Any, place: Place, base: str) -> Row:
+    def row(self, origin: str, cells: Mapping[Any, Any], text: Any, where: SourcePath, base: str) -> Row:
         media = cells.get(self.media)
         if isinstance(media, str):
-            row = place.row(origin, media, base)
+            row = where.row(origin, media, base)
         elif isinstance(media, Embedded):
-            row = Row(origin, media.path, place.url, media.part, media.kind, bytes=media.size, stamp=media.hash)
+            row = Row(origin, media.path, where.url, media.part, media.kind, bytes=media.size, stamp=media.hash)
         else:
-            row = place.row(origin, _path(media), base)
+            row = where.row(origin, _path(media), base)
         row.kind, row.columns = self.kind or row.kind, cells
         if isinstance(text, str):
             row.text = text
@@ -105,27 +105,29 @@ class _Shape:
                 setattr(row, role, as_name(value))
         if self.duration is not None:
             row.duration = as_number(cells[self.duration])
-            if place.source.cut_to_duration and (row.duration or 0) > 0:
+            if where.source.cut_to_duration and (row.duration or 0) > 0:
                 row.cut(0.0, row.duration)  # an offset replaces this cut
         if not self.is_plain:
             given = {role: cells[name] for role, name in self.roles.items() if not _is_blank(cells[name])}
             if self.media == "audio_filepath" and row.duration == 0:
                 del given["duration"]  # NeMo reads to the end
             try:
-                _fill(row, given, place, base)
+                _fill(row, given, where, base)
             except BadRowError as error:
                 row.reject(*error.rejection)
         return row
 
 
-def rows_of(records: Iterable[Record | Row], place: Place, defaults: Mapping[str, str] | None = None) -> Iterator[Row]:
+def rows_of(
+    records: Iterable[Record | Row], where: SourcePath, defaults: Mapping[str, str] | None = None
+) -> Iterator[Row]:
     """A record that is a Row already is one that could not be parsed. `defaults` are a layout's own column names."""
     names: dict[str, None] = {}
     roles: set[tuple[str, str]] = set()
 
     @lru_cache(256)
     def shape_of(keys: tuple[str, ...]) -> _Shape:
-        shape = _Shape(keys, place, defaults)
+        shape = _Shape(keys, where, defaults)
         names.update(dict.fromkeys(shape.names))
         roles.update(shape.roles.items())
         return shape
@@ -141,22 +143,22 @@ def rows_of(records: Iterable[Record | Row], place: Place, defaults: Mapping[str
                 cells = dict(zip(shape.names, cells.values(), strict=True))
             texts = None if shape.text is None else cells[shape.text]
             if not isinstance(texts, list) or not texts:
-                yield shape.row(origin, cells, texts, place, base)
+                yield shape.row(origin, cells, texts, where, base)
                 continue
             for index, text in enumerate(texts):  # a sample for each caption
-                row = shape.row(origin, cells, text, place, base)
+                row = shape.row(origin, cells, text, where, base)
                 row.id = f"{row.id}#{index + 1}" if index and row.id else row.id
                 yield row
 
     records = iter(records)
     first = list(islice(records, 100))
-    early = list(convert(first, place.folder))
-    base = place.find_base(dict.fromkeys(row.path for row in early if not row.part), _MEDIA_FOLDERS)
+    early = list(convert(first, where.folder))
+    base = where.find_base(dict.fromkeys(row.path for row in early if not row.part), _MEDIA_FOLDERS)
     yield from convert(chain(first, records), base)
     if names:
-        _check_columns(list(names), roles, early, place)
+        _check_columns(list(names), roles, early, where)
     elif early:
-        raise UsageError(f"No row of {place.url} could be read. Mend it, starting with {early[0].detail}")
+        raise UsageError(f"No row of {where.url} could be read. Mend it, starting with {early[0].detail}")
 
 
 def _is_blank(value: Any) -> bool:
@@ -168,7 +170,7 @@ def _path(cell: Any) -> str:
     return path.strip() if isinstance(path, str) else ""
 
 
-def _fill(row: Row, given: Mapping[str, Any], place: Place, base: str) -> None:
+def _fill(row: Row, given: Mapping[str, Any], where: SourcePath, base: str) -> None:
     """The roles that few manifests have."""
     if "offset" in given or "end" in given:
         start, length = _seconds(given, "offset") or 0.0, _seconds(given, "duration")
@@ -190,9 +192,9 @@ def _fill(row: Row, given: Mapping[str, Any], place: Place, base: str) -> None:
     row.ref_duration = as_number(given.get("ref_duration"))
     for role, attribute in (("ref_audio", "ref_url"), ("mask", "mask_url")):
         if path := _path(given.get(role)):
-            setattr(row, attribute, place.locate(row, path, base))
+            setattr(row, attribute, where.locate(row, path, base))
         elif isinstance(given.get(role), Embedded):
-            place.warn(f"An embedded {role} is not stored. To keep it, save it as a file and list its path.")
+            where.warn(f"An embedded {role} is not stored. To keep it, save it as a file and list its path.")
         elif role in given and not isinstance(given[role], dict):
             raise BadRowError("bad_row", f"its {role} is not a path")
 
@@ -204,47 +206,47 @@ def _seconds(given: Mapping[str, Any], role: str) -> float | None:
     return number
 
 
-def no_media_column(names: Iterable[str], place: Place) -> UsageError:
-    for role, name in place.source.columns.items():
+def no_media_column(names: Iterable[str], where: SourcePath) -> UsageError:
+    for role, name in where.source.columns.items():
         if role in _MEDIA:
-            return _no_such_column(role, name, names, place)
-    remedy = f"Name it with {place.setting('columns.audio')}=NAME (or columns.image), or add a header if there is none"
-    if place.title in place.findings.chosen:
-        remedy += f". If this is no manifest, ignore it with {place.setting('layout')}=folder"
-    return place.error(f"no audio or image column among {_among(names)}. {remedy}", line=1)
+            return _no_such_column(role, name, names, where)
+    remedy = f"Name it with {where.setting('columns.audio')}=NAME (or columns.image), or add a header if there is none"
+    if where.title in where.findings.chosen:
+        remedy += f". If this is no manifest, ignore it with {where.setting('layout')}=folder"
+    return where.error(f"no audio or image column among {_among(names)}. {remedy}", line=1)
 
 
-def _no_such_column(role: str, name: str, names: Iterable[str], place: Place) -> UsageError:
-    return place.error(f'no column "{name}" among {_among(names)}. Correct {place.setting(f"columns.{role}")}', line=1)
+def _no_such_column(role: str, name: str, names: Iterable[str], where: SourcePath) -> UsageError:
+    return where.error(f'no column "{name}" among {_among(names)}. Correct {where.setting(f"columns.{role}")}', line=1)
 
 
 def _among(names: Iterable[str]) -> str:
     return ", ".join(f'"{name[:40]}"' for name in islice(names, 20))
 
 
-def _check_columns(names: list[str], roles: set[tuple[str, str]], early: list[Row], place: Place) -> None:
-    recipe, found = place.recipe, {role for role, _ in roles}
-    for role, name in place.source.columns.items():
+def _check_columns(names: list[str], roles: set[tuple[str, str]], early: list[Row], where: SourcePath) -> None:
+    recipe, found = where.recipe, {role for role, _ in roles}
+    for role, name in where.source.columns.items():
         if column_name(name) not in names:
-            raise _no_such_column(role, name, names, place)
+            raise _no_such_column(role, name, names, where)
     if not found.intersection(_MEDIA):
-        raise no_media_column(names, place)
-    unused = set(names) - {"", *(name for _, name in roles), *map(column_name, place.source.keep)}
-    place.findings.left_out |= unused
+        raise no_media_column(names, where)
+    unused = set(names) - {"", *(name for _, name in roles), *map(column_name, where.source.keep)}
+    where.findings.left_out |= unused
     clips = [row for row in early if row.kind == "audio"]
     # Some corpora give the times of cuts to make, and others those of the cuts that their clips already are.
     if clips and "offset" not in found and (start := next((name for name in _STARTS if name in unused), None)):
-        place.warn(
+        where.warn(
             f'The column "{start}" was ignored, and each file is taken whole. If it holds the second at which to cut, '
-            f"add {place.setting('columns.offset')}={start} and name columns.end likewise."
+            f"add {where.setting('columns.offset')}={start} and name columns.end likewise."
         )
     # Speech without text is usually a column that was not recognised, and would go unnoticed until training.
     if not found & {"text", "label"} and not recipe.text.allow_missing:
         unused -= set(map(column_name, (*recipe.filter.columns, recipe.splits.by)))
         for name, value in (cell for row in clips for cell in (row.columns or {}).items()):
             if name in unused and isinstance(value, str) and value.strip() and as_number(value) is None:
-                raise place.error(
-                    f"no text column among {_among(names)}. Name it with {place.setting('columns.text')}={name}, "
+                raise where.error(
+                    f"no text column among {_among(names)}. Name it with {where.setting('columns.text')}={name}, "
                     "or build without text with --set text.allow_missing=true",
                     line=1,
                 )

@@ -42,17 +42,17 @@ def read_streamed(storage: Storage, url: str, parts: Sequence[str]) -> Iterator[
     import pyarrow as pa
 
     form, _, rest = parts[0].partition("#")[0].partition(":")
-    places = [part.partition("#")[2] for part in parts]
+    positions = [part.partition("#")[2] for part in parts]
     try:
         with storage.open(url) as file:
             if form == "gzip":
                 unpacked = gzip.GzipFile(fileobj=file)
-                for offset, size in (place.split("+") for place in places):
+                for offset, size in (position.split("+") for position in positions):
                     unpacked.seek(int(offset))
                     yield unpacked.read(int(size))
             else:
                 group, _, column = rest.partition(":")
-                wanted = set(map(int, places))
+                wanted = set(map(int, positions))
                 values = (value for batch in row_group(file, form, int(group), column) for value in batch.column(0))
                 yield from (cell_bytes(value.as_py()) or b"" for row, value in enumerate(values) if row in wanted)
     except (FileNotFoundError, ChangedError, IndexError, KeyError, pa.ArrowException, *GZIP_ERRORS):

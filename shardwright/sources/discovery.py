@@ -11,7 +11,7 @@ from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
 from shardwright.sources.layouts import LAYOUTS, coco, folder, huggingface
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of, split_in
-from shardwright.sources.source_path import Findings, Layout, Place
+from shardwright.sources.source_path import Findings, Layout, SourcePath
 from shardwright.storage import Storage
 
 # Layouts of which a folder normally holds many files that belong together.
@@ -20,16 +20,16 @@ _IN_PARTS = ("tar", "parquet")
 
 def read_source(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> Iterator[Row]:
     for match in _matches(storage, recipe, source, findings):
-        for layout, place in _recognise(match):
+        for layout, where in _recognise(match):
             findings.layouts[layout.name] = None
-            for row in layout.rows(place):
-                row.split = source.split or row.split or place.split
+            for row in layout.rows(where):
+                row.split = source.split or row.split or where.split
                 if row.label and not row.label.isascii():  # macOS stores an accent as a character of its own
                     row.label = unicodedata.normalize("NFC", row.label)
                 yield row
 
 
-def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> list[Place]:
+def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> list[SourcePath]:
     protocol, path, tail = urls.split(source.path)
     if "*" not in path:
         file = storage.stat(source.path)
@@ -54,21 +54,21 @@ def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Finding
                 "read back as input. Choose a destination outside it."
             )
     findings.root = root
-    places = [Place(storage, recipe, source, findings, url, is_folder) for url, is_folder in found]
-    media = frozenset(place.url for place in places if not place.is_folder and kind_of(place.name))
+    matched = [SourcePath(storage, recipe, source, findings, url, is_folder) for url, is_folder in found]
+    media = frozenset(where.url for where in matched if not where.is_folder and kind_of(where.name))
     if media:  # photos/* takes the captions for what they are, not for manifests
-        return [replace(places[0], url=root, is_folder=True, only=media), *(p for p in places if p.is_folder)]
-    if any(place.is_folder for place in places):  # a licence beside the matched folders is no manifest
-        places = [place for place in places if place.is_folder or _layout_of(place, strictly=True)]
-        if manifest := next((place for place in places if not place.is_folder), None):
+        return [replace(matched[0], url=root, is_folder=True, only=media), *(p for p in matched if p.is_folder)]
+    if any(where.is_folder for where in matched):  # a licence beside the matched folders is no manifest
+        matched = [where for where in matched if where.is_folder or _layout_of(where, strictly=True)]
+        if manifest := next((where for where in matched if not where.is_folder), None):
             manifest.warn(
                 f"The pattern matches both folders and the manifest {manifest.title}, so a file that it lists there is "
                 "stored twice. If so, give the manifest alone."
             )
-    splits = [(p.name if is_split(p.name) else None) if p.is_folder else split_in(p.title) for p in places]
+    splits = [(p.name if is_split(p.name) else None) if p.is_folder else split_in(p.title) for p in matched]
     if len(set(splits)) > 1:  # or data/*.parquet would pour the test files into train
-        return [replace(place, split=split) for place, split in zip(places, splits, strict=True)]
-    return places
+        return [replace(where, split=split) for where, split in zip(matched, splits, strict=True)]
+    return matched
 
 
 def _expand(storage: Storage, folder: str, segments: list[str]) -> Iterator[tuple[str, bool]]:
@@ -85,56 +85,56 @@ def _expand(storage: Storage, folder: str, segments: list[str]) -> Iterator[tupl
                 yield from _expand(storage, urls.join(folder, file.name), rest)
 
 
-def _recognise(place: Place) -> list[tuple[Layout, Place]]:
-    named = place.source.layout
+def _recognise(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
+    named = where.source.layout
     if named is not None and named not in LAYOUTS:
         raise UsageError(f'There is no layout "{named}". Choose from {", ".join(LAYOUTS)}.')
-    if place.only is not None:
-        return [(folder.LAYOUT, place)]
-    if not place.is_folder:
-        layout = LAYOUTS[named] if named else _layout_of(place)
+    if where.only is not None:
+        return [(folder.LAYOUT, where)]
+    if not where.is_folder:
+        layout = LAYOUTS[named] if named else _layout_of(where)
         if layout is None or layout.of_folder:
-            raise place.error(
+            raise where.error(
                 "this is no manifest or archive that is recognised. Give a folder, a .jsonl, .json, .csv, .tsv, "
-                f".parquet or .tar file, or name the layout with {place.setting('layout')}=NAME"
+                f".parquet or .tar file, or name the layout with {where.setting('layout')}=NAME"
             )
-        return [(layout, place)]
+        return [(layout, where)]
     if named and LAYOUTS[named].of_folder:
-        return [(LAYOUTS[named], place)]
-    if named in (None, "huggingface", "parquet") and (files := huggingface.data_files(place)):
+        return [(LAYOUTS[named], where)]
+    if named in (None, "huggingface", "parquet") and (files := huggingface.data_files(where)):
         return [(huggingface.LAYOUT, file) for file in files]
-    if found := _manifests_in(place) or _manifests_by_split(place):
+    if found := _manifests_in(where) or _manifests_by_split(where):
         return found
-    if named in (None, "coco") and (files := coco.caption_files(place)):
-        place.findings.chosen += [file.title for file in files]
+    if named in (None, "coco") and (files := coco.caption_files(where)):
+        where.findings.chosen += [file.title for file in files]
         return [(coco.LAYOUT, file) for file in files]
     if named:
-        raise place.error(f"this folder holds no {named} manifest. Give the file itself, or leave the layout out")
-    return [(next(layout for layout in LAYOUTS.values() if layout.of_folder and layout.recognises(place)), place)]
+        raise where.error(f"this folder holds no {named} manifest. Give the file itself, or leave the layout out")
+    return [(next(layout for layout in LAYOUTS.values() if layout.of_folder and layout.recognises(where)), where)]
 
 
-def _layout_of(place: Place, strictly: bool = False) -> Layout | None:
+def _layout_of(where: SourcePath, strictly: bool = False) -> Layout | None:
     """Strictly, a table or JSON file counts only if it names media, since a folder may hold others."""
     try:
         for layout in LAYOUTS.values():
-            if not layout.of_folder and layout.recognises(place):
+            if not layout.of_folder and layout.recognises(where):
                 return layout
     except UsageError:
-        if not strictly or split_in(place.name) or re.match(r"(metadata|manifest)\b", place.name, re.I):
+        if not strictly or split_in(where.name) or re.match(r"(metadata|manifest)\b", where.name, re.I):
             raise
-        place.warn(
-            f"{place.title} cannot be read as {place.source.encoding} text, so it was not taken for a manifest. If it "
+        where.warn(
+            f"{where.title} cannot be read as {where.source.encoding} text, so it was not taken for a manifest. If it "
             "is one, give it as the source."
         )
-    suffixes = place.name.lower().removesuffix(".gz").rpartition(".")[2]
+    suffixes = where.name.lower().removesuffix(".gz").rpartition(".")[2]
     by_name = {"csv": "table", "tsv": "table", "jsonl": "json", "json": "json", "ndjson": "json"}.get(suffixes)
-    certain = not strictly or re.match(r"(metadata|manifest)\.(csv|tsv|jsonl)", place.name, re.I)
+    certain = not strictly or re.match(r"(metadata|manifest)\.(csv|tsv|jsonl)", where.name, re.I)
     return LAYOUTS[by_name] if by_name and certain else None
 
 
-def _manifests_in(place: Place) -> list[tuple[Layout, Place]]:
+def _manifests_in(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
     """The manifests that stand for a folder: the only one, one for each split, or all the parts of one table."""
-    found = _without_covered(place, _candidates(place))
+    found = _without_covered(where, _candidates(where))
     if not found:
         return []
     splits = [split_in(file.name) for _, file in found]
@@ -142,51 +142,53 @@ def _manifests_in(place: Place) -> list[tuple[Layout, Place]]:
     one_each = len(found) == 1 or (all(splits) and len(set(splits)) == len(splits))
     if len({layout.name for layout, _ in found}) > 1 or not (in_parts or one_each):
         listed = ", ".join(f"{file.name} ({layout.name})" for layout, file in found[:12])
-        raise place.error(
+        raise where.error(
             f"this folder holds several manifests: {listed}. Give one of them as the source, or a * pattern for "
-            f"several, or ignore them with {place.setting('layout')}=folder"
+            f"several, or ignore them with {where.setting('layout')}=folder"
         )
     if not in_parts:
-        place.findings.chosen += [file.title for _, file in found]
+        where.findings.chosen += [file.title for _, file in found]
     return [
         (layout, replace(file, split=split or file.split)) for (layout, file), split in zip(found, splits, strict=True)
     ]
 
 
-def _candidates(place: Place) -> Iterator[tuple[Layout, Place]]:
-    names = [name for name, file in place.neighbours.items() if not file.is_folder]
+def _candidates(where: SourcePath) -> Iterator[tuple[Layout, SourcePath]]:
+    names = [name for name, file in where.neighbours.items() if not file.is_folder]
     media = {name.partition(".")[0] for name in names if kind_of(name)}
     for name in (name for name in names if not kind_of(name)):
         beside_medium = name.partition(".")[0] in media and name.lower().endswith((".txt", ".json"))
         beside_medium = beside_medium and not name.lower().startswith(("metadata.", "manifest."))
-        layout = None if beside_medium else _layout_of(place.at(name), strictly=True)
-        if layout and place.source.layout in (None, layout.name):
-            yield layout, place.at(name)
+        layout = None if beside_medium else _layout_of(where.at(name), strictly=True)
+        if layout and where.source.layout in (None, layout.name):
+            yield layout, where.at(name)
 
 
-def _without_covered(place: Place, candidates: Iterator[tuple[Layout, Place]]) -> list[tuple[Layout, Place]]:
+def _without_covered(
+    where: SourcePath, candidates: Iterator[tuple[Layout, SourcePath]]
+) -> list[tuple[Layout, SourcePath]]:
     """Leave out files that repeat what their neighbours hold."""
     found = {file.name: (layout, file) for layout, file in candidates}
-    unpacked = any(file.is_folder or kind_of(name) for name, file in place.neighbours.items())
+    unpacked = any(file.is_folder or kind_of(name) for name, file in where.neighbours.items())
     kept = []
     for name, (layout, file) in found.items():
-        if layout.name == "tar" and unpacked and not place.source.layout:  # a download beside its content
-            place.warn(f"The archive {file.title} was left out. To use it, make it a source of its own.")
+        if layout.name == "tar" and unpacked and not where.source.layout:  # a download beside its content
+            where.warn(f"The archive {file.title} was left out. To use it, make it a source of its own.")
         elif layout.name == "commonvoice" and "train.tsv" in found and not is_split(name.partition(".")[0]):
-            place.warn(f"{file.title} was left out in favour of the split lists. To use it, give it as the source.")
+            where.warn(f"{file.title} was left out in favour of the split lists. To use it, give it as the source.")
         elif not (name.lower().startswith("wav.scp") and found.keys() & {"segments", "segments.gz"}):
             kept.append((layout, file))
     return kept
 
 
-def _manifests_by_split(place: Place) -> list[tuple[Layout, Place]]:
+def _manifests_by_split(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
     """As in train/metadata.csv beside test/metadata.csv."""
     splits = [
-        place.at(n, split=n, is_folder=True) for n, file in place.neighbours.items() if file.is_folder and is_split(n)
+        where.at(n, split=n, is_folder=True) for n, file in where.neighbours.items() if file.is_folder and is_split(n)
     ]
     found = [_manifests_in(split) for split in splits]
     if not any(found):
         return []
-    if others := [name for name, file in place.neighbours.items() if file.is_folder and not is_split(name)]:
-        place.warn(f"Only the split folders were read, not {', '.join(others[:6])}. To use one, make it a source too.")
+    if others := [name for name, file in where.neighbours.items() if file.is_folder and not is_split(name)]:
+        where.warn(f"Only the split folders were read, not {', '.join(others[:6])}. To use one, make it a source too.")
     return [item for split, items in zip(splits, found, strict=True) for item in items or [(folder.LAYOUT, split)]]

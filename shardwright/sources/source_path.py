@@ -37,7 +37,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Place:
+class SourcePath:
     storage: Storage
     recipe: Recipe
     source: Source
@@ -70,10 +70,10 @@ class Place:
         """The first lines that hold anything."""
         return list(islice((line for _, line in self.lines() if line and line.strip()), 50))
 
-    def at(self, *path: str, split: str | None = None, is_folder: bool = False) -> "Place":
+    def at(self, *path: str, split: str | None = None, is_folder: bool = False) -> "SourcePath":
         return replace(self, url=urls.join(self.folder, *path), is_folder=is_folder, split=split or self.split)
 
-    def beside(self, *names: str) -> "Place | None":
+    def beside(self, *names: str) -> "SourcePath | None":
         """The first of these files that exists in this folder, plain, compressed or with its ending in capitals."""
         capitals = [re.sub(r"\.\w+$", lambda ending: ending[0].upper(), name) for name in names]
         for name in dict.fromkeys([*names, *(name + ".gz" for name in names), *capitals]):
@@ -120,8 +120,8 @@ class Place:
         """The first of the folders, given from this one, that holds one of the paths."""
         some = [path for path in map(_posix, paths) if path and path.isprintable()]
         for base in [self.source.root] if self.source.root else (urls.join(self.folder, c) for c in candidates):
-            places = (path if path.startswith("/") else urls.join(base, path) for path in some)
-            if any(self.may_read(url) and self.storage.probe(url) for url in places):
+            possible = (path if path.startswith("/") else urls.join(base, path) for path in some)
+            if any(self.may_read(url) and self.storage.probe(url) for url in possible):
                 return base
         return None
 
@@ -177,8 +177,8 @@ class Place:
 
 class Layout(NamedTuple):
     name: str
-    recognises: Callable[[Place], bool]
-    rows: Callable[[Place], Iterator[Row]]
+    recognises: Callable[[SourcePath], bool]
+    rows: Callable[[SourcePath], Iterator[Row]]
     of_folder: bool = False
 
 

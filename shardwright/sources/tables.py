@@ -11,7 +11,7 @@ from shardwright.progress import count
 from shardwright.recipe.models import column_name
 from shardwright.sources.columns import Record, media_columns, no_media_column, roles_of
 from shardwright.sources.row import Row, kind_of
-from shardwright.sources.source_path import Place
+from shardwright.sources.source_path import SourcePath
 
 _SPOKEN = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
 _DELIMITERS = "".join(_SPOKEN)
@@ -29,38 +29,38 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def find_header(place: Place) -> Header | None:
+def find_header(where: SourcePath) -> Header | None:
     """Of the lines above the first row that name a media column, the one with most columns that mean something."""
-    wanted, headers = media_columns(place), list[Header]()
-    by_extension = "\t" + _DELIMITERS if ".tsv" in place.name.lower() else _DELIMITERS
-    for line in place.head:
+    wanted, headers = media_columns(where), list[Header]()
+    by_extension = "\t" + _DELIMITERS if ".tsv" in where.name.lower() else _DELIMITERS
+    for line in where.head:
         readings = [_header(line, delimiter) for delimiter in by_extension]
         if headers and any(kind_of(name) for header in readings for name in header.names):
             break
         headers += [header for header in readings if wanted.intersection(header.names)]
-    return max(headers, key=lambda header: (len(roles_of(header.names, place)), len(header.names)), default=None)
+    return max(headers, key=lambda header: (len(roles_of(header.names, where)), len(header.names)), default=None)
 
 
-def read_table(place: Place) -> Iterator[Record | Row]:
-    header = find_header(place)
+def read_table(where: SourcePath) -> Iterator[Record | Row]:
+    header = find_header(where)
     if header is None:
-        if readings := [_header(line, mark).names for line in place.head[:5] for mark in _DELIMITERS]:
+        if readings := [_header(line, mark).names for line in where.head[:5] for mark in _DELIMITERS]:
             widest = max(readings, key=len)
-            raise no_media_column(widest, place)
+            raise no_media_column(widest, where)
         return
-    names, width, roles = header.names, len(header.names), roles_of(header.names, place)
+    names, width, roles = header.names, len(header.names), roles_of(header.names, where)
     if twice := [name for name in roles.values() if names.count(name) > 1]:
-        raise place.error(f'the header has the column "{twice[0]}" twice. Rename or remove one')
-    numeric, media = _numeric_columns(header, roles, place), max(map(names.index, media_columns(place) & {*names}))
+        raise where.error(f'the header has the column "{twice[0]}" twice. Rename or remove one')
+    numeric, media = _numeric_columns(header, roles, where), max(map(names.index, media_columns(where) & {*names}))
     bare_text = None if header.quoted else roles.get("text")
-    lines = place.lines()
+    lines = where.lines()
     for number, line in takewhile(lambda numbered: numbered[1] != header.line, lines):
         above = (line or "").split(header.delimiter)
         if len(above) >= width > 1 and kind_of(above[media].strip(' "')):
-            raise place.error("this row stands above the header, as after sorting. Move the header to the top", number)
-    for number, cells in _records(lines, header, place):
+            raise where.error("this row stands above the header, as after sorting. Move the header to the top", number)
+    for number, cells in _records(lines, header, where):
         if cells is None:
-            yield place.long_line(number)
+            yield where.long_line(number)
             continue
         if len(cells) != width or "." not in cells[media]:  # anything but an ordinary row
             if not "".join(cells).strip() or _names(cells) == names:
@@ -68,30 +68,30 @@ def read_table(place: Place) -> Iterator[Record | Row]:
             if len(cells) < width or "".join(cells[width:]).strip():
                 problem = f"it has {count(len(cells), 'cell')} where the header has {width}"
                 remedy = f"look for a stray or missing {_SPOKEN[header.delimiter]}"
-                yield Row(place.origin(number)).reject("bad_row", f"{problem}; {remedy}")
+                yield Row(where.origin(number)).reject("bad_row", f"{problem}; {remedy}")
                 continue
         record = dict(zip(names, cells, strict=False))
         for name in numeric:
             if "," in record[name] and _DECIMAL_COMMA.fullmatch(record[name]):
                 record[name] = record[name].replace(",", ".")
         if bare_text:
-            check_bare(record[bare_text], place)
-        yield place.origin(number), record
+            check_bare(record[bare_text], where)
+        yield where.origin(number), record
 
 
-def check_bare(text: str, place: Place) -> None:
+def check_bare(text: str, where: SourcePath) -> None:
     """Spreadsheets and pandas quote a text between tabs or bars too, which corpora do not."""
     if '""' in text and text[0] == text[-1] == '"':
-        place.warn(
-            f"{place.title}: some texts look quoted as in CSV, but this format has no quoting, so they are stored "
+        where.warn(
+            f"{where.title}: some texts look quoted as in CSV, but this format has no quoting, so they are stored "
             "with their quotes. If that is wrong, save the file as CSV with a header."
         )
 
 
-def _numeric_columns(header: Header, roles: dict[str, str], place: Place) -> set[str]:
+def _numeric_columns(header: Header, roles: dict[str, str], where: SourcePath) -> set[str]:
     """Where 1,5 is a number: in seconds, in what is compared, and in all else that a file with semicolons keeps."""
-    compared = [name for name, rule in place.recipe.filter.columns.items() if (rule.min, rule.max) != (None, None)]
-    others = {*map(column_name, [*compared, *(place.source.keep if header.delimiter == ";" else ())])}
+    compared = [name for name, rule in where.recipe.filter.columns.items() if (rule.min, rule.max) != (None, None)]
+    others = {*map(column_name, [*compared, *(where.source.keep if header.delimiter == ";" else ())])}
     numeric = {name for role, name in roles.items() if role in _SECONDS} | (others - {*roles.values()})
     return set() if header.delimiter == "," else numeric & {*header.names}
 
@@ -116,7 +116,7 @@ def _parse(text: str, delimiter: str, skip_spaces: bool = False) -> list[str] | 
         return None
 
 
-def _records(lines: Lines, header: Header, place: Place) -> Iterator[tuple[int, list[str] | None]]:
+def _records(lines: Lines, header: Header, where: SourcePath) -> Iterator[tuple[int, list[str] | None]]:
     """Cells by line number. A quote that does not close properly is a character, and never swallows the next rows."""
     ahead: deque[tuple[int, str | None]] = deque()
     spaced = header.delimiter + " " in header.line  # typed as "a, b, c"
@@ -136,8 +136,8 @@ def _records(lines: Lines, header: Header, place: Place) -> Iterator[tuple[int, 
             cells = _parse(text, header.delimiter, spaced) if '"' in line else None
             if cells and len(cells) >= len(header.names):
                 if swallows:
-                    place.warn(
-                        f"{place.title}: a quote opens in one row and closes in a later one, and was taken for part "
+                    where.warn(
+                        f"{where.title}: a quote opens in one row and closes in a later one, and was taken for part "
                         "of the text. If those lines are one text, save the file as JSON Lines."
                     )
                     break

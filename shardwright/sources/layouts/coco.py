@@ -6,24 +6,24 @@ from collections.abc import Iterator
 
 from shardwright.sources.layouts import json_manifest
 from shardwright.sources.row import Row, as_name, split_in
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 
 
-def _recognises(place: Place) -> bool:
-    start = json_manifest.opening(place).lstrip()
-    has_lists = re.search(r'"(images|annotations)"\s*:\s*\[\s*\{', start) and ".jsonl" not in place.name
-    return bool(has_lists) and start.startswith("{") and bool({"id", "image_id"} & json_manifest.first_keys(place))
+def _recognises(where: SourcePath) -> bool:
+    start = json_manifest.opening(where).lstrip()
+    has_lists = re.search(r'"(images|annotations)"\s*:\s*\[\s*\{', start) and ".jsonl" not in where.name
+    return bool(has_lists) and start.startswith("{") and bool({"id", "image_id"} & json_manifest.first_keys(where))
 
 
-def caption_files(place: Place) -> list[Place]:
+def caption_files(where: SourcePath) -> list[SourcePath]:
     """Those of a folder as COCO unpacks: annotations/captions_val2017.json beside val2017/."""
-    names = place.at("annotations", is_folder=True).neighbours if "annotations" in place.neighbours else ()
-    files = (place.at("annotations", name, split=split_in(name)) for name in names if name.startswith("captions"))
+    names = where.at("annotations", is_folder=True).neighbours if "annotations" in where.neighbours else ()
+    files = (where.at("annotations", name, split=split_in(name)) for name in names if name.startswith("captions"))
     return [file for file in files if _recognises(file)]
 
 
-def _rows(place: Place) -> Iterator[Row]:
-    document = json_manifest.document(place)
+def _rows(where: SourcePath) -> Iterator[Row]:
+    document = json_manifest.document(where)
     try:
         images = [(as_name(image["id"]), str(image["file_name"]), image) for image in document["images"]]
         captions = defaultdict(list)
@@ -31,24 +31,24 @@ def _rows(place: Place) -> Iterator[Row]:
             captions[as_name(note["image_id"])].append((as_name(note.get("id")), note["caption"]))
     except (KeyError, TypeError, AttributeError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else "they are not lists of objects"
-        raise place.error(
+        raise where.error(
             "COCO captions need images with id and file_name, and annotations with image_id and caption, but "
             f"{fault}. Give a captions file"
         ) from None
     if len({image[:2] for image in images}) > len({image[0] for image in images}):
-        raise place.error("two images have the same id, so their captions cannot be told apart. Give each its own")
-    part = place.name.rpartition("_")[2].partition(".")[0]  # annotations/captions_val2017.json has val2017/
+        raise where.error("two images have the same id, so their captions cannot be told apart. Give each its own")
+    part = where.name.rpartition("_")[2].partition(".")[0]  # annotations/captions_val2017.json has val2017/
     folders = ("", "images", part, f"../{part}", f"../images/{part}", "../images")
-    base = place.find_base((name for _, name, _ in images), folders)
+    base = where.find_base((name for _, name, _ in images), folders)
     for number, name, image in images:
         for caption_id, caption in captions.pop(number, [(None, "")]):
-            row = place.row(f"{place.title}, image {number}", name, base)
+            row = where.row(f"{where.title}, image {number}", name, base)
             row.id, row.kind, row.columns = caption_id and f"{row.path}#{caption_id}", "image", image
             row.text = "" if caption is None else str(caption)
             yield row.reject("bad_row", "its caption is not a string") if isinstance(caption, dict | list) else row
     for number, orphans in captions.items():
         for caption_id, _ in orphans:
-            yield Row(f"{place.title}, annotation {caption_id}").reject("missing", f"its image {number} is not listed")
+            yield Row(f"{where.title}, annotation {caption_id}").reject("missing", f"its image {number} is not listed")
 
 
 LAYOUT = Layout("coco", _recognises, _rows)

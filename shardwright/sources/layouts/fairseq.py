@@ -7,27 +7,27 @@ from itertools import islice, repeat
 from shardwright import urls
 from shardwright.progress import count
 from shardwright.sources.row import Row, is_split, kind_of
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 from shardwright.sources.tables import find_header
 
 
-def _recognises(place: Place) -> bool:
-    if ".tsv" not in place.name.lower() or len(place.head) < 2:
+def _recognises(where: SourcePath) -> bool:
+    if ".tsv" not in where.name.lower() or len(where.head) < 2:
         return False
-    root, *entries = place.head
+    root, *entries = where.head
     if "\t" in root.strip():
         return False
-    header = find_header(place)  # the folder may well be called audio
+    header = find_header(where)  # the folder may well be called audio
     return any(kind_of(line.partition("\t")[0].strip()) for line in entries[:3] if "\t" in line) and not (
         header and len(header.names) > 1
     )
 
 
-def _entries(place: Place) -> Iterator[tuple[int, str | None]]:
-    return islice(((number, line) for number, line in place.lines() if line is None or line.strip()), 1, None)
+def _entries(where: SourcePath) -> Iterator[tuple[int, str | None]]:
+    return islice(((number, line) for number, line in where.lines() if line is None or line.strip()), 1, None)
 
 
-def _check_pairing(labels: Place, tsv: Place, clips: int) -> None:
+def _check_pairing(labels: SourcePath, tsv: SourcePath, clips: int) -> None:
     lines = filled = 0
     for lines, line in labels.lines():
         filled = lines if line is None or line.strip() else filled
@@ -41,34 +41,34 @@ def _check_pairing(labels: Place, tsv: Place, clips: int) -> None:
         )
 
 
-def _texts(labels: Place) -> Iterator[str | None]:
+def _texts(labels: SourcePath) -> Iterator[str | None]:
     for _, line in labels.lines():
         yield line and ("".join(line.split()).replace("|", " ") if ".ltr" in labels.name.lower() else line).strip(" \t")
 
 
-def _rows(place: Place) -> Iterator[Row]:
-    if not place.head:
+def _rows(where: SourcePath) -> Iterator[Row]:
+    if not where.head:
         return
-    stem = re.sub(r"\.\w+(\.gz)?$", "", place.name)
-    found = [labels for suffix in (".wrd", ".ltr") if (labels := place.beside(stem + suffix))]
-    clips = sum(1 for _ in _entries(place))
+    stem = re.sub(r"\.\w+(\.gz)?$", "", where.name)
+    found = [labels for suffix in (".wrd", ".ltr") if (labels := where.beside(stem + suffix))]
+    clips = sum(1 for _ in _entries(where))
     for labels in found:
-        _check_pairing(labels, place, clips)
-    if found and (dictionary := place.beside("dict.ltr.txt")) and place.recipe.text.tokenizer == "bytes":
-        place.warn(f"To tokenize with the dictionary beside {place.title}, add --tokenizer {dictionary.url}")
-    root = "" if place.source.root else place.head[0].strip().replace("\\", "/").rstrip("/") + "/"
-    base, split = place.source.root or place.folder, stem if is_split(stem) else None
-    if not place.holder((root + line.partition("\t")[0] for line in place.head[1:17]), [""]) and not urls.is_url(root):
-        place.warn(
-            f"The first clips of {place.title} were not found in {root or base}. If they are in another folder, "
-            f"name it with {place.setting('root')}=FOLDER"
+        _check_pairing(labels, where, clips)
+    if found and (dictionary := where.beside("dict.ltr.txt")) and where.recipe.text.tokenizer == "bytes":
+        where.warn(f"To tokenize with the dictionary beside {where.title}, add --tokenizer {dictionary.url}")
+    root = "" if where.source.root else where.head[0].strip().replace("\\", "/").rstrip("/") + "/"
+    base, split = where.source.root or where.folder, stem if is_split(stem) else None
+    if not where.holder((root + line.partition("\t")[0] for line in where.head[1:17]), [""]) and not urls.is_url(root):
+        where.warn(
+            f"The first clips of {where.title} were not found in {root or base}. If they are in another folder, "
+            f"name it with {where.setting('root')}=FOLDER"
         )
-    for (number, line), text in zip(_entries(place), _texts(found[0]) if found else repeat(""), strict=False):
+    for (number, line), text in zip(_entries(where), _texts(found[0]) if found else repeat(""), strict=False):
         if line is None or text is None:
-            yield place.long_line(number)
+            yield where.long_line(number)
             continue
         name = line.partition("\t")[0].strip()
-        row = place.row(place.origin(number), name if name.startswith("/") else root + name, base)
+        row = where.row(where.origin(number), name if name.startswith("/") else root + name, base)
         row.text, row.split, row.kind = text if found else None, split, "audio"
         yield row
 

@@ -8,7 +8,7 @@ from functools import cache
 from shardwright import urls
 from shardwright.progress import count
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 from shardwright.storage import File
 
 PHOTO_FOLDERS = ("images", "image", "imgs", "img", "photos", "jpegimages")
@@ -18,14 +18,14 @@ _TEXTS = (".txt", ".normalized.txt", ".lab", ".caption")
 _CLASS_FILES = ("classes.txt", "class_names.txt", "classnames.txt", "synset_words.txt", "loc_synset_mapping.txt")
 
 
-def media_rows(place: Place, path: str, files: list[File]) -> Iterator[Row]:
+def media_rows(where: SourcePath, path: str, files: list[File]) -> Iterator[Row]:
     """The media of one folder, each with the text file that bears its name."""
-    before, _, after = urls.join(place.url, path, "\0").partition("\0")  # joining is slow, so it is done once
-    within = place.name_of(f"{before}\0{after}").partition("\0")[0]
-    texts, limit = _texts(files), place.recipe.limits.line
+    before, _, after = urls.join(where.url, path, "\0").partition("\0")  # joining is slow, so it is done once
+    within = where.name_of(f"{before}\0{after}").partition("\0")[0]
+    texts, limit = _texts(files), where.recipe.limits.line
     for file in files:
         name, url = file.name, before + file.name + after
-        if (kind := kind_of(name)) and (place.only is None or url in place.only):
+        if (kind := kind_of(name)) and (where.only is None or url in where.only):
             row = Row(within + name, within + name, url, None, kind, True)
             row.bytes, row.stamp = file.size, file.stamp or None
             if texts and (text := texts.get(name.rpartition(".")[0]) or texts.get(name)):
@@ -62,20 +62,20 @@ def split_and_class(folders: list[str], folders_in: Callable[[str], Collection[s
     return split, None
 
 
-def _rows(place: Place) -> Iterator[Row]:
+def _rows(where: SourcePath) -> Iterator[Row]:
     @cache
     def folders_in(path: str) -> list[str]:
-        entries = place.storage.entries(urls.join(place.findings.root, path))
+        entries = where.storage.entries(urls.join(where.findings.root, path))
         return [entry.name for entry in entries if entry.is_folder and not is_hidden(entry.name)]
 
     ignored: Counter[str] = Counter()
     by_class: Counter[bool] = Counter()
     labels: set[str] = set()
     parents: set[str] = set()
-    for path, files in place.walk():
-        folders = list(filter(None, place.name_of(urls.join(place.url, path)).split("/")))
+    for path, files in where.walk():
+        folders = list(filter(None, where.name_of(urls.join(where.url, path)).split("/")))
         (split, label), used, media = split_and_class(folders, folders_in), 0, 0
-        for row in media_rows(place, path, files):
+        for row in media_rows(where, path, files):
             row.split, row.label = split, label
             media, used = media + 1, used + (row.text_url is not None)
             yield row
@@ -84,31 +84,31 @@ def _rows(place: Place) -> Iterator[Row]:
             labels.add(label)
             parents.add("/".join(folders[: folders.index(label)]))
         if media and label and any(name.lower() not in _NO_CLASS for name in folders[folders.index(label) + 1 :]):
-            place.warn(
+            where.warn(
                 "The class folders hold further folders, whose names were ignored. If those are the classes or the "
                 "splits, give each outer folder as a source."
             )
-        if media + used < len(files) and place.only is None:
-            ignored.update(_others(place, path, files))
+        if media + used < len(files) and where.only is None:
+            ignored.update(_others(where, path, files))
     if ignored:
         kinds = ", ".join(suffix for suffix, _ in ignored.most_common(5))
-        place.warn(
+        where.warn(
             f"Ignored {count(ignored.total(), 'file')} ({kinds}): by name neither audio, an image nor the text of one."
         )
     if by_class[True] and by_class[False]:
-        place.warn(f"Outside any class folder, and so with the label -1: {count(by_class[False], 'file')}.")
-    if place.only is None and not (place.recipe.classes or place.findings.classes):
-        _check_empty_classes(place, labels, {parent: folders_in(parent) for parent in sorted(parents)})
+        where.warn(f"Outside any class folder, and so with the label -1: {count(by_class[False], 'file')}.")
+    if where.only is None and not (where.recipe.classes or where.findings.classes):
+        _check_empty_classes(where, labels, {parent: folders_in(parent) for parent in sorted(parents)})
 
 
-def _check_empty_classes(place: Place, labels: set[str], folders: dict[str, list[str]]) -> None:
+def _check_empty_classes(where: SourcePath, labels: set[str], folders: dict[str, list[str]]) -> None:
     """`folders` has what stands in each parent of a class folder. A class without files takes no id."""
     if labels and all(label.isdecimal() for label in labels):  # these are their own ids
         return
-    own = place.name_of(place.url)
-    # A pattern makes each folder that it matches a place, which knows nothing of the files in the others.
+    own = where.name_of(where.url)
+    # A pattern makes each folder that it matches a SourcePath, which knows nothing of the files in the others.
     seen = [(parent, name) for parent, names in folders.items() if len(parent) >= len(own) for name in names]
-    if own and not labels and not place.neighbours:
+    if own and not labels and not where.neighbours:
         seen.append(("", own))
     empty = [
         f"{parent}/{name}".lstrip("/")
@@ -116,23 +116,23 @@ def _check_empty_classes(place: Place, labels: set[str], folders: dict[str, list
         if name not in labels and name.lower() not in _NO_CLASS and not is_split(name)
     ]
     if empty:
-        place.warn(
+        where.warn(
             f"Empty, and so without a class id: {count(len(empty), 'class folder')}, such as {empty[0]}. The ids of "
             "the classes after it then differ from those of a dataset that has it. To fix the ids, list all the "
             "classes in the first build, with --set 'classes=[NAME, ...]' or --set classes=FILE"
         )
 
 
-def _others(place: Place, path: str, files: list[File]) -> Iterator[str]:
+def _others(where: SourcePath, path: str, files: list[File]) -> Iterator[str]:
     """The endings of the files that gave no row. A list of class names is read on the way."""
     media = [file.name for file in files if kind_of(file.name)]
     owners = {*media, *(name.rpartition(".")[0] for name in media)}
     texts = {file.name for stem, file in _texts(files).items() if stem in owners}
     for name in (file.name for file in files if not kind_of(file.name) and file.name not in texts):
         if not path and name.lower() in _CLASS_FILES:
-            place.findings.classes = [line.strip() for _, line in place.at(name).lines() if line and line.strip()]
+            where.findings.classes = [line.strip() for _, line in where.at(name).lines() if line and line.strip()]
         elif not is_notice(name):
             yield urls.suffix(name) or name
 
 
-LAYOUT = Layout("folder", lambda place: True, _rows, of_folder=True)
+LAYOUT = Layout("folder", lambda where: True, _rows, of_folder=True)

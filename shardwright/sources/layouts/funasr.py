@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from shardwright.sources.columns import rows_of
 from shardwright.sources.layouts import json_manifest, kaldi
 from shardwright.sources.row import Row
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 
 
-def _recognises(place: Place) -> bool:
-    return place.name.lower().removesuffix(".gz").endswith("_wav.scp") or {
+def _recognises(where: SourcePath) -> bool:
+    return where.name.lower().removesuffix(".gz").endswith("_wav.scp") or {
         "key",
         "source",
         "target",
-    } <= json_manifest.first_keys(place)
+    } <= json_manifest.first_keys(where)
 
 
-def _rows(place: Place) -> Iterator[Row]:
-    if ".scp" in place.name.lower():
-        return kaldi.LAYOUT.rows(place)
-    return rows_of(json_manifest.read_records(place), place, {"audio": "source", "text": "target"})
+def _rows(where: SourcePath) -> Iterator[Row]:
+    if ".scp" in where.name.lower():
+        return kaldi.LAYOUT.rows(where)
+    return rows_of(json_manifest.read_records(where), where, {"audio": "source", "text": "target"})
 
 
 LAYOUT = Layout("funasr", _recognises, _rows)

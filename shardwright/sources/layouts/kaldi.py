@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from shardwright.errors import UsageError
 from shardwright.sources.row import Row, as_number
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 
 _ENTRY = re.compile(r"(?:(.*?)wav\.scp|segments)(?:\.gz)?", re.I)
 _IN_ARCHIVE = re.compile(r"\.ark:\d+$")
@@ -15,35 +15,35 @@ _COMMAND = (
 )
 
 
-def entries(place: Place) -> Iterator[tuple[int, str | None, str]]:
+def entries(where: SourcePath) -> Iterator[tuple[int, str | None, str]]:
     """Line number, id and the rest; the id is None where the line is past the limit."""
-    for number, line in place.lines():
+    for number, line in where.lines():
         if line is None:
             yield number, None, ""
         elif fields := line.rstrip(" \t").split(None, 1):
             yield number, fields[0], fields[1] if len(fields) > 1 else ""
 
 
-def twice(place: Place, key: str, line: int) -> UsageError:
-    return place.error(f"{key} stands twice, with different values. Remove the wrong line", line)
+def twice(where: SourcePath, key: str, line: int) -> UsageError:
+    return where.error(f"{key} stands twice, with different values. Remove the wrong line", line)
 
 
 class _Table:
     """Values by id. It reads only as far as it must, so files in one order, as Kaldi's are, join in no memory."""
 
-    def __init__(self, place: Place | None) -> None:
+    def __init__(self, where: SourcePath | None) -> None:
         self.long_lines: list[Row] = []
-        self._unread, self._passed = self._read(place) if place else iter(()), dict[str, tuple[int, str]]()
+        self._unread, self._passed = self._read(where) if where else iter(()), dict[str, tuple[int, str]]()
 
-    def _read(self, place: Place) -> Iterator[tuple[str, tuple[int, str]]]:
+    def _read(self, where: SourcePath) -> Iterator[tuple[str, tuple[int, str]]]:
         last: tuple[str | None, str] = None, ""
-        for number, key, value in entries(place):
+        for number, key, value in entries(where):
             if key is None:
-                self.long_lines.append(place.long_line(number))
+                self.long_lines.append(where.long_line(number))
             elif key != last[0] and key not in self._passed:
                 yield key, (number, value)
             elif value != (last if key == last[0] else self._passed[key])[1]:
-                raise twice(place, key, number)
+                raise twice(where, key, number)
             last = key, value
 
     def take(self, key: str) -> str | None:
@@ -61,7 +61,7 @@ class _Table:
         return self._passed
 
 
-def _row(origin: str, path: str, scp: Place, base: str) -> Row:
+def _row(origin: str, path: str, scp: SourcePath, base: str) -> Row:
     if path.endswith("|") or path.startswith("|"):
         scp.warn(f"{scp.title} holds commands, which are never run. Their rows are rejected as bad_row.")
         return Row(origin).reject("bad_row", _COMMAND)
@@ -70,7 +70,7 @@ def _row(origin: str, path: str, scp: Place, base: str) -> Row:
     return scp.row(origin, path, base) if path else Row(origin).reject("missing", f"{scp.title} names no file for it")
 
 
-def _segment(origin: str, line: str, recordings: dict[str, tuple[int, str]], scp: Place, base: str) -> Row:
+def _segment(origin: str, line: str, recordings: dict[str, tuple[int, str]], scp: SourcePath, base: str) -> Row:
     recording, start, end, channel, *_ = [*line.split(), "", "", "", ""]
     first, last = as_number(start.replace(",", ".")), as_number(end.replace(",", "."))
     if first is None or last is None:
@@ -82,17 +82,17 @@ def _segment(origin: str, line: str, recordings: dict[str, tuple[int, str]], scp
     return row
 
 
-def _rows(place: Place) -> Iterator[Row]:
-    match = _ENTRY.fullmatch(place.name)
+def _rows(where: SourcePath) -> Iterator[Row]:
+    match = _ENTRY.fullmatch(where.name)
     prefix = (match and match[1]) or ""
-    scp = place.beside("wav.scp") if place.name.lower().startswith("segments") else place
+    scp = where.beside("wav.scp") if where.name.lower().startswith("segments") else where
     if scp is None:
-        raise place.error("there is no wav.scp beside it to say where the recordings are. Add one")
-    segments, text_file = place.beside(f"{prefix}segments"), place.beside(f"{prefix}text", f"{prefix}text.txt")
-    texts, speakers = _Table(text_file), _Table(place.beside(f"{prefix}utt2spk", "utt2spk"))
+        raise where.error("there is no wav.scp beside it to say where the recordings are. Add one")
+    segments, text_file = where.beside(f"{prefix}segments"), where.beside(f"{prefix}text", f"{prefix}text.txt")
+    texts, speakers = _Table(text_file), _Table(where.beside(f"{prefix}utt2spk", "utt2spk"))
     recordings = _Table(scp if segments else None).rest()
     # Kaldi's tools run in the recipe's folder, two above data/train.
-    base = place.find_base((path for _, _, path in entries(scp) if "|" not in path), ("", "..", "../.."))
+    base = where.find_base((path for _, _, path in entries(scp) if "|" not in path), ("", "..", "../.."))
     listing = segments or scp
     for number, key, rest in entries(listing):
         if key is None:
@@ -110,4 +110,4 @@ def _rows(place: Place) -> Iterator[Row]:
         yield from texts.long_lines
 
 
-LAYOUT = Layout("kaldi", lambda place: _ENTRY.fullmatch(place.name) is not None, _rows)
+LAYOUT = Layout("kaldi", lambda where: _ENTRY.fullmatch(where.name) is not None, _rows)

@@ -9,7 +9,7 @@ from shardwright.errors import UsageError
 from shardwright.recipe.models import column_name
 from shardwright.sources.layouts import table
 from shardwright.sources.row import Row, as_name, kind_of
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 from shardwright.sources.tables import check_bare
 
 _COLUMNS = ("id", "text", "normalized_text")
@@ -29,14 +29,14 @@ class _Cells(NamedTuple):
     naming: dict[str, int]
 
 
-def _recognises(place: Place) -> bool:
-    if not table.is_delimited(place) or ".tsv" in place.name.lower():
+def _recognises(where: SourcePath) -> bool:
+    if not table.is_delimited(where) or ".tsv" in where.name.lower():
         return False
-    fitting = [line for line in place.head if line.lstrip().find("|") > 0]
-    if len(fitting) < len(place.head) / 2 or not fitting:
+    fitting = [line for line in where.head if line.lstrip().find("|") > 0]
+    if len(fitting) < len(where.head) / 2 or not fitting:
         return False
     # Other lists have bars too, such as LibriSpeech's BOOKS.TXT.
-    return ".csv" in place.name.lower() or _holds(place, [line.partition("|")[0] for line in fitting])
+    return ".csv" in where.name.lower() or _holds(where, [line.partition("|")[0] for line in fitting])
 
 
 def _file(cell: str) -> str:
@@ -44,16 +44,16 @@ def _file(cell: str) -> str:
     return name if kind_of(name) or not name else f"{name}.wav"
 
 
-def _holds(place: Place, cells: list[str]) -> bool:
-    return place.holder(map(_file, cells[:16]), _FOLDERS) is not None
+def _holds(where: SourcePath, cells: list[str]) -> bool:
+    return where.holder(map(_file, cells[:16]), _FOLDERS) is not None
 
 
-def _file_cell(place: Place, lines: list[list[str]]) -> int:
+def _file_cell(where: SourcePath, lines: list[list[str]]) -> int:
     """The first, unless its files are not there and those of a cell with a clip's ending are."""
     later = {index for cells in lines for index, cell in enumerate(cells) if kind_of(cell.strip()) == "audio"} - {0}
-    if not later or _holds(place, _column(lines, 0)):
+    if not later or _holds(where, _column(lines, 0)):
         return 0
-    return next((index for index in sorted(later) if _holds(place, _column(lines, index))), 0)
+    return next((index for index in sorted(later) if _holds(where, _column(lines, index))), 0)
 
 
 def _column(lines: list[list[str]], index: int) -> list[str]:
@@ -82,61 +82,61 @@ def _is_no_text(lines: list[list[str]], index: int, other: int) -> bool:
     return bool(pairs) and (recurs_with_other_texts or sum(_names_it(*pair) for pair in pairs) > len(pairs) / 2)
 
 
-def _unclear(place: Place, lines: list[list[str]], others: list[int]) -> UsageError:
+def _unclear(where: SourcePath, lines: list[list[str]], others: list[int]) -> UsageError:
     def wordiness(index: int) -> tuple[int, int]:
         cells = [cell for cell in _column(lines, index) if not kind_of(cell)]
         return sum(len(cell.split()) for cell in set(cells)), sum(len(cell.encode()) for cell in cells)
 
     likely = max(others, key=wordiness)
     speaker = next(index for index in others if index != likely)
-    return place.error(
+    return where.error(
         f"it has no header, and its lines do not look like id|text|normalised text. Name the text's cell by its "
-        f"number, probably with {place.setting('columns.text')}={likely + 1}. If cell {speaker + 1} is the speaker, "
-        f"add {place.setting('columns.speaker')}={speaker + 1}"
+        f"number, probably with {where.setting('columns.text')}={likely + 1}. If cell {speaker + 1} is the speaker, "
+        f"add {where.setting('columns.speaker')}={speaker + 1}"
     )
 
 
-def _choose_cells(place: Place) -> _Cells:
-    lines = [line.split("|") for line in place.head if "|" in line]
+def _choose_cells(where: SourcePath) -> _Cells:
+    lines = [line.split("|") for line in where.head if "|" in line]
     width = max(mode(map(_width, lines)) if lines else 0, len(_COLUMNS))
-    named: dict[str, str] = {role: column_name(name) for role, name in place.source.columns.items()}
+    named: dict[str, str] = {role: column_name(name) for role, name in where.source.columns.items()}
     numbered = {role: int(name) - 1 for role, name in named.items() if name.isdecimal()}
     for role, index in numbered.items():
         if not 0 <= index < width:
-            raise place.error(f"its cells are numbered from 1 to {width}. Correct {place.setting(f'columns.{role}')}")
-    file = numbered["audio"] if "audio" in numbered else _file_cell(place, lines)
+            raise where.error(f"its cells are numbered from 1 to {width}. Correct {where.setting(f'columns.{role}')}")
+    file = numbered["audio"] if "audio" in numbered else _file_cell(where, lines)
     naming: dict[str, int] = {role: numbered[role] for role in _NAMING if role in numbered}
     others = [index for index in range(max(width, file + 1)) if index != file and index not in naming.values()]
     numbers = tuple(str(index + 1) for index in range(max(width, file + 1)))
     if "text" in numbered or len(others) == 1:
         return _Cells(numbers, file, numbered["text"] if "text" in numbered else others[0], None, naming)
     if not others or named.get("text", "text") not in _COLUMNS:
-        raise place.error(
-            f"give the text's cell as a number, or as normalized_text, in {place.setting('columns.text')}"
+        raise where.error(
+            f"give the text's cell as a number, or as normalized_text, in {where.setting('columns.text')}"
         )
     first, second = others[:2]
     if "text" not in named and (len(others) > 2 or _is_no_text(lines, first, second)):
-        raise _unclear(place, lines, others)
+        raise _unclear(where, lines, others)
     text, other = (second, first) if named.get("text") == "normalized_text" else (first, second)
     names = _COLUMNS if (file, len(numbers)) == (0, len(_COLUMNS)) else numbers
     return _Cells(names, file, text, None if _is_no_text(lines, other, text) else other, naming)
 
 
-def _rows(place: Place) -> Iterator[Row]:
-    names, file, text, other_text, naming = _choose_cells(place)
-    files = _column([line.split("|") for line in place.head if "|" in line], file)
-    base = place.find_base(map(_file, files), _FOLDERS)
-    folder, started, widest = place.name_of(urls.join(base, "x"))[:-1], False, 0
-    for number, line in place.lines():
+def _rows(where: SourcePath) -> Iterator[Row]:
+    names, file, text, other_text, naming = _choose_cells(where)
+    files = _column([line.split("|") for line in where.head if "|" in line], file)
+    base = where.find_base(map(_file, files), _FOLDERS)
+    folder, started, widest = where.name_of(urls.join(base, "x"))[:-1], False, 0
+    for number, line in where.lines():
         if line is None:
-            yield place.long_line(number)
+            yield where.long_line(number)
             continue
         given = line.split("|")
         if not started:  # a title or a header may stand above
             started = len(given) > 1 and column_name(given[0]) not in ("id", "name", "")
         if started and line.strip("| \t"):
             cells = given + [""] * (len(names) - len(given))
-            row = place.row(place.origin(number), _file(cells[file]), base)
+            row = where.row(where.origin(number), _file(cells[file]), base)
             row.path = row.path if row.url == row.path else folder + row.path
             row.id, row.kind, row.columns = cells[file].strip(), "audio", dict(zip(names, given, strict=False))
             row.text = cells[text] or ("" if other_text is None else cells[other_text])
@@ -147,10 +147,10 @@ def _rows(place: Place) -> Iterator[Row]:
                 row.reject("bad_row", f"it has more than {len(names)} cells; look for a stray bar")
             elif len(given) == 1:
                 row.reject("bad_row", "it has no bar between an id and a text; look for a stray line break")
-            check_bare(row.text, place)
+            check_bare(row.text, where)
             yield row
     used = {names[index] for index in (file, text, *naming.values())}
-    place.findings.left_out |= set(names[:widest]) - {*used, *place.source.keep}
+    where.findings.left_out |= set(names[:widest]) - {*used, *where.source.keep}
 
 
 LAYOUT = Layout("ljspeech", _recognises, _rows)

@@ -3,4 +3,4 @@
 from shardwright.sources.layouts import json_manifest
 from shardwright.sources.source_path import Layout
 
-LAYOUT = Layout("nemo", lambda place: "audio_filepath" in json_manifest.first_keys(place), json_manifest.rows)
+LAYOUT = Layout("nemo", lambda where: "audio_filepath" in json_manifest.first_keys(where), json_manifest.rows)

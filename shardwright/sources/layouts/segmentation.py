@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from shardwright.progress import count
 from shardwright.sources.layouts.folder import PHOTO_FOLDERS, media_rows
 from shardwright.sources.row import Row, is_split, kind_of
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 
 # Pascal VOC has several of these, and the first that holds images is taken.
 _MASK_FOLDERS = ("masks", "mask", "segmentationclass", "segmentationobject", "annotations", "labels")
 
 
-def _pairs(place: Place) -> Iterator[tuple[Place, Place]]:
+def _pairs(where: SourcePath) -> Iterator[tuple[SourcePath, SourcePath]]:
     folders = {
-        name.lower(): place.at(name, is_folder=True) for name, file in place.neighbours.items() if file.is_folder
+        name.lower(): where.at(name, is_folder=True) for name, file in where.neighbours.items() if file.is_folder
     }
     if photos := next((folders[name] for name in PHOTO_FOLDERS if name in folders), None):
         for masks in (folders[name] for name in _MASK_FOLDERS if name in folders):
@@ -21,21 +21,21 @@ def _pairs(place: Place) -> Iterator[tuple[Place, Place]]:
                 yield photos, masks
                 return
     for name in (folder.name for folder in folders.values() if is_split(folder.name)):
-        yield from _pairs(place.at(name, split=name, is_folder=True))
+        yield from _pairs(where.at(name, split=name, is_folder=True))
 
 
-def _by_name(place: Place) -> Iterator[tuple[str, Row]]:
-    for path, files in place.walk():
-        split = next(filter(is_split, path.split("/")), place.split)
-        for row in media_rows(place, path, files):
+def _by_name(where: SourcePath) -> Iterator[tuple[str, Row]]:
+    for path, files in where.walk():
+        split = next(filter(is_split, path.split("/")), where.split)
+        for row in media_rows(where, path, files):
             row.split = split
             yield f"{path}/{row.path.rpartition('/')[2].rpartition('.')[0].removesuffix('_mask')}", row
 
 
-def _rows(place: Place) -> Iterator[Row]:
-    pairs, bare = list(_pairs(place)), 0
+def _rows(where: SourcePath) -> Iterator[Row]:
+    pairs, bare = list(_pairs(where)), 0
     if not pairs:
-        raise place.error("there is no images/ beside a masks/ here. Give the folder that holds both")
+        raise where.error("there is no images/ beside a masks/ here. Give the folder that holds both")
     for photos, mask_folder in pairs:
         masks: dict[str, Row] = {}
         for name, mask in _by_name(mask_folder):
@@ -49,12 +49,12 @@ def _rows(place: Place) -> Iterator[Row]:
             yield row
         yield from (mask.reject("missing", "this mask has no photo") for mask in unused.values())
     paired = {photos.split for photos, _ in pairs}
-    for name in (name for name, file in place.neighbours.items() if file.is_folder and is_split(name)):
-        for _, row in _by_name(place.at(name, split=name, is_folder=True)) if name not in paired else ():
+    for name in (name for name, file in where.neighbours.items() if file.is_folder and is_split(name)):
+        for _, row in _by_name(where.at(name, split=name, is_folder=True)) if name not in paired else ():
             bare += 1  # a test split often comes without masks
             yield row
     if bare:
-        place.warn(f"Without a mask, and so stored with one that is 255 throughout: {count(bare, 'photo')}.")
+        where.warn(f"Without a mask, and so stored with one that is 255 throughout: {count(bare, 'photo')}.")
 
 
-LAYOUT = Layout("segmentation", lambda place: any(_pairs(place)), _rows, of_folder=True)
+LAYOUT = Layout("segmentation", lambda where: any(_pairs(where)), _rows, of_folder=True)

@@ -19,7 +19,7 @@ from shardwright.sources.columns import roles_of
 from shardwright.sources.layouts.folder import is_notice, split_and_class
 from shardwright.sources.lines import expands_too_far
 from shardwright.sources.row import Row, as_name, is_hidden, kind_of
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 
 _LABELS = {"txt": "text", "text": "text", "cls": "label", "json": "json"}
 _COMPANION = re.compile(r"\.(mask|seg|segmentation|depth|ref|ref_audio|reference)$", re.I)
@@ -27,17 +27,17 @@ Labels = dict[str, bytes | Rejection]
 """A sample's other members, by role."""
 
 
-def _rows(place: Place) -> Iterator[Row]:
+def _rows(where: SourcePath) -> Iterator[Row]:
     """A packed folder may hold a medium and its text far apart, so they are paired at the end."""
     media: dict[str, list[Row]] = defaultdict(list)
     labels: dict[str, Labels] = defaultdict(dict)
     manifest = ""  # the first alone is named, since each sample may have one
-    for member, content, part in _members(place):
+    for member, content, part in _members(where):
         name = member.name.removeprefix("./").lstrip("/")
         stem, _, extension = name.rpartition(".")
         if kind := kind_of(name):
-            path = f"{place.title}/{name}"
-            row = Row(path, path, place.url, part, kind, incidental=True, bytes=member.size)
+            path = f"{where.title}/{name}"
+            row = Row(path, path, where.url, part, kind, incidental=True, bytes=member.size)
             if isinstance(content, bytes):
                 row.stamp = checksum(content)
             else:
@@ -47,25 +47,25 @@ def _rows(place: Place) -> Iterator[Row]:
             if labels[stem].setdefault(role, content) != content:
                 labels[stem][role] = Rejection("bad_row", f"the archive holds {name} twice, with different content")
         else:
-            place.findings.left_out.add(extension.lower() if stem else name.rpartition("/")[2])
+            where.findings.left_out.add(extension.lower() if stem else name.rpartition("/")[2])
             if extension.lower() in ("csv", "tsv", "jsonl", "scp"):
                 manifest = manifest or name
-                place.warn(f"Manifests inside an archive are not read. To use {manifest}, unpack {place.title}.")
-    shared, tree = _shared(labels, media, place), _tree(media)
+                where.warn(f"Manifests inside an archive are not read. To use {manifest}, unpack {where.title}.")
+    shared, tree = _shared(labels, media, where), _tree(media)
     main_keys = {_key(stem) for stem in media if not _COMPANION.search(stem)}
     for stem, rows in media.items():
         found = shared.get(_key(stem), {}) | labels.get(stem, {})
         photos = [row for row in rows if row.kind == "image" and not row.path.lower().endswith(".png")]
         if found and photos and len(photos) < len(rows):
-            place.warn("A PNG beside a sample's photo is taken for a mask, and masks in archives are not stored.")
+            where.warn("A PNG beside a sample's photo is taken for a mask, and masks in archives are not stored.")
             rows = [row for row in rows if not row.path.lower().endswith(".png")]
         if _COMPANION.search(stem) and _key(stem) in main_keys:
-            place.warn("Members such as 7.mask.png or 7.ref.wav are taken for companions, which are not stored.")
+            where.warn("Members such as 7.mask.png or 7.ref.wav are taken for companions, which are not stored.")
             continue
         for row in rows:
             row.split, label = split_and_class(stem.split("/")[:-1], tree.__getitem__)
             row.label = None if found else label
-            yield _label(row, found, place) if found else row
+            yield _label(row, found, where) if found else row
 
 
 def _key(stem: str) -> str:
@@ -74,7 +74,7 @@ def _key(stem: str) -> str:
     return folder + slash + file.partition(".")[0]
 
 
-def _shared(labels: dict[str, Labels], media: dict[str, list[Row]], place: Place) -> dict[str, Labels]:
+def _shared(labels: dict[str, Labels], media: dict[str, list[Row]], where: SourcePath) -> dict[str, Labels]:
     """By key, the labels that bear no medium's name: 7.cls_id.cls is for 7.image.jpg, but a.1.txt not for a.2.wav."""
     keys, shared, orphans = set(map(_key, media)), defaultdict[str, Labels](dict), []
     # The last of a key counts: by name, and LibriTTS's normalized text as in a folder.
@@ -82,13 +82,13 @@ def _shared(labels: dict[str, Labels], media: dict[str, list[Row]], place: Place
         key = _key(stem)
         if key in keys and not re.search(r"\d", stem[len(key) :]):
             if shared[key].keys() & labels[stem].keys():
-                place.warn(f"Some media have several texts or labels, and those named *{stem[len(key) :]}.* are used.")
+                where.warn(f"Some media have several texts or labels, and those named *{stem[len(key) :]}.* are used.")
             shared[key] |= labels[stem]
         elif not is_notice(stem):
             orphans.append(stem)
     if orphans:
-        place.warn(
-            f"{place.title}: no medium bears the name of {count(len(orphans), 'text or label', 'texts or labels')}, "
+        where.warn(
+            f"{where.title}: no medium bears the name of {count(len(orphans), 'text or label', 'texts or labels')}, "
             f"such as {orphans[0]}. If they are a corpus's lists, unpack the archive."
         )
     return shared
@@ -104,22 +104,22 @@ def _tree(stems: Iterable[str]) -> dict[str, set[str]]:
     return tree
 
 
-def _label(row: Row, members: Labels, place: Place) -> Row:
+def _label(row: Row, members: Labels, where: SourcePath) -> Row:
     contents = {role: content for role, content in members.items() if isinstance(content, bytes)}
     if faults := [content for content in members.values() if not isinstance(content, bytes)]:
         return row.reject(*faults[0])
     try:
         texts = {
-            role: webencodings.decode(data, place.source.encoding, errors="strict")[0]
+            role: webencodings.decode(data, where.source.encoding, errors="strict")[0]
             for role, data in contents.items()
         }
         cells: Any = json.loads(texts.pop("json", "{}"), parse_constant=lambda _: None)
     except (ValueError, RecursionError):
         return row.reject(
-            "bad_row", f"its text or JSON is damaged, or is not {place.source.encoding} ({place.setting('encoding')})"
+            "bad_row", f"its text or JSON is damaged, or is not {where.source.encoding} ({where.setting('encoding')})"
         )
     row.columns = {column_name(name): value for name, value in cells.items()} if isinstance(cells, dict) else {}
-    given = {role: row.columns[name] for role, name in roles_of(row.columns, place).items()} | texts
+    given = {role: row.columns[name] for role, name in roles_of(row.columns, where).items()} | texts
     text = given.get("text")
     if isinstance(text, dict | list):
         return row.reject("bad_row", "its text is not a string")
@@ -128,10 +128,10 @@ def _label(row: Row, members: Labels, place: Place) -> Row:
     return row
 
 
-def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection, str]]:
+def _members(where: SourcePath) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection, str]]:
     """Each regular file with its content and its part."""
-    limits, unpacked = place.recipe.limits, 0
-    with place.storage.open(place.url) as stored:
+    limits, unpacked = where.recipe.limits, 0
+    with where.storage.open(where.url) as stored:
         packed = stored.seek(0, 2)
         stored.seek(0)
         compressed = stored.read(2) == b"\x1f\x8b"
@@ -149,10 +149,10 @@ def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection,
                         problem = f"{member.name} unpacks to {member.size:,} bytes, which is over limits.{limit}"
                         content = Rejection("too_large", problem) if limit else file.read(member.size)
                         unpacked += 0 if limit else member.size
-                        where = containers.gzip_range if compressed else containers.byte_range
-                        yield member, content, where(member.offset_data, member.size)
+                        part_of = containers.gzip_range if compressed else containers.byte_range
+                        yield member, content, part_of(member.offset_data, member.size)
                     elif not member.isdir() and not hidden:
-                        place.warn(f"{place.title} holds links or special files, which were left out.")
+                        where.warn(f"{where.title} holds links or special files, which were left out.")
                 # tarfile takes a cut between two members, or a damaged header, for the end.
                 file.seek(archive.offset)
                 if file.read(BLOCK) != bytes(BLOCK):
@@ -161,9 +161,9 @@ def _members(place: Place) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection,
                     if rest.strip(b"\0"):
                         raise tarfile.ReadError("more follows its end mark, as when archives are joined")
         except containers.TAR_ERRORS as error:
-            raise place.error(
+            raise where.error(
                 f"the archive is damaged or cut ({error}), so samples would be lost. Replace it with a whole copy"
             ) from None
 
 
-LAYOUT = Layout("tar", lambda place: place.name.lower().endswith((".tar", ".tar.gz", ".tgz")), _rows)
+LAYOUT = Layout("tar", lambda where: where.name.lower().endswith((".tar", ".tar.gz", ".tgz")), _rows)

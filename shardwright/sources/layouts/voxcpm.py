@@ -1,11 +1,11 @@
 """VoxCPM: JSON Lines with audio and text, and reference clips or prompts."""
 
 from shardwright.sources.layouts import json_manifest
-from shardwright.sources.source_path import Layout, Place
+from shardwright.sources.source_path import Layout, SourcePath
 
 
-def _recognises(place: Place) -> bool:
-    keys = json_manifest.first_keys(place)
+def _recognises(where: SourcePath) -> bool:
+    keys = json_manifest.first_keys(where)
     return {"audio", "text"} <= keys and bool(keys & {"ref_audio", "is_prompt", "dataset_id"})
 
 
