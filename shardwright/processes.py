@@ -126,14 +126,20 @@ def usable_cores() -> int:
     return int(cpu_count())
 
 
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def keep_pandas_out() -> None:
     """pyarrow imports pandas for its first array, at 0.4 s and 50 MB, unless that has failed once. Users still can."""
     if "pyarrow" in sys.modules and "pandas" not in sys.modules:
-        sys.modules["pandas"] = cast(Any, None)
+        sys.meta_path.insert(0, refusal := _NoPandas())
         try:
             sys.modules["pyarrow"].array([])
         finally:
-            del sys.modules["pandas"]
+            sys.meta_path.remove(refusal)
 
 
 def _reuse_memory() -> None:
