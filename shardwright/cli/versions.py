@@ -9,7 +9,7 @@ from shardwright.cli.output import progress, report, table
 
 def history(destination: Destination, /, *, recipe: RecipeFile = None, as_json: Json = False) -> None:
     """List the versions."""
-    from shardwright.versions import history as versions
+    from shardwright.versions.history import history
 
     def cells(entry: dict[str, Any]) -> list[Any]:
         change = (
@@ -27,7 +27,7 @@ def history(destination: Destination, /, *, recipe: RecipeFile = None, as_json: 
             ", ".join(states),
         ]
 
-    entries = versions.history(open_store(destination, recipe))
+    entries = history(open_store(destination, recipe))
     report(entries, as_json, table(["version", "time", "samples", "shards", "change", "state"], map(cells, entries)))
 
 
@@ -41,7 +41,7 @@ def diff(
         second: The version to compare to.
     """
     from shardwright.report.text import field
-    from shardwright.versions import history as versions
+    from shardwright.versions.diff import diff
 
     def lines() -> Iterator[str]:
         yield f"From version {first} to version {second}"
@@ -52,7 +52,7 @@ def diff(
         yield field("shards", f"{result['shards_shared']:,} shared")
         yield from (field("setting", f"{key}: {old} -> {new}") for key, (old, new) in result["settings"].items())
 
-    result = versions.diff(open_store(destination, recipe), first, second)
+    result = diff(open_store(destination, recipe), first, second)
     report(result, as_json, lines())
 
 
@@ -62,9 +62,9 @@ def rollback(destination: Destination, version: int, /, *, recipe: RecipeFile = 
     Args:
         version: A live version.
     """
-    from shardwright.versions import history as versions
+    from shardwright.versions.rollback import rollback
 
-    result = versions.rollback(open_store(destination, recipe), version)
+    result = rollback(open_store(destination, recipe), version)
     lines = [
         f"Published version {result['version']}, which is version {version} again.",
         "The dataset is held: no build publishes until one has --allow hold.",
@@ -81,9 +81,9 @@ def pin(
         version: A live version.
         remove: Take the pin away.
     """
-    from shardwright.versions import history as versions
+    from shardwright.versions.pin import pin
 
-    result = versions.pin(open_store(destination, recipe), version, remove)
+    result = pin(open_store(destination, recipe), version, remove)
     report(result, as_json, [f"Version {version} is {'not pinned' if remove else 'pinned, and will not expire'}."])
 
 
@@ -97,9 +97,9 @@ def expire(
         grace: Versions superseded more recently than this stay, for the jobs that still read them.
     """
     from shardwright.report.text import expiry_lines
-    from shardwright.versions import expire
+    from shardwright.versions.expire import expire
 
-    result = expire.expire(open_store(destination, recipe), keep, grace)
+    result = expire(open_store(destination, recipe), keep, grace)
     report(result, as_json, expiry_lines(result))
 
 

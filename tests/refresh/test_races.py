@@ -12,7 +12,9 @@ from shardwright.refresh import steps
 from shardwright.storage import Storage
 from shardwright.validation.validator import validate_version
 from shardwright.versions.expire import expire
-from shardwright.versions.history import history, pin, rollback
+from shardwright.versions.history import history
+from shardwright.versions.pin import pin
+from shardwright.versions.rollback import rollback
 from tests.corpora import speech, stored
 
 SMALL = {"shards": {"max_samples": 4}}

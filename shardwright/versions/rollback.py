@@ -1,0 +1,71 @@
+"""Going back to an earlier version."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from shardwright.dataset.info import Changes
+from shardwright.dataset.log import Entry
+from shardwright.dataset.store import Store, Version
+from shardwright.errors import DamagedError
+from shardwright.validation.integrity import check_presence
+from shardwright.versions.history import history
+
+
+def rollback(store: Store, number: int) -> dict[str, Any]:
+    """Publish version `number` again as a new version, and hold the dataset there."""
+    while True:
+        entry = store.state()
+        try:
+            old = store.version(number, entry)
+            if problems := check_presence(old):
+                raise DamagedError(f"Version {number} is not whole. {next(iter(problems.values()))} Choose another.")
+            copy = _copy(old, entry)
+        except DamagedError:
+            if store.log.newest().number == entry.number:
+                raise
+            continue  # an expiry may have taken it meanwhile
+        about = {"rows": old.info.rows, "kept": old.info.kept, "shards": len(old.info.shards), "restores": number}
+        about |= copy.info.changes.model_dump()
+        if store.log.append(entry.with_version("rollback", copy.folder, hold=entry.number + 1, about=about)):
+            store.update_latest()
+            return {"version": copy.info.version, "restores": number, "held": True, "folder": copy.url()}
+
+
+def _copy(old: Version, entry: Entry) -> Version:
+    """A folder of its own, so that its info.json has its number and the old one can expire."""
+    from shardwright.report.page import write_report  # here, so that history and pin start quickly
+
+    number, created = entry.version + 1, datetime.now(UTC).isoformat(timespec="seconds")
+    current = None
+    with suppress(DamagedError):  # which may be why it is rolled back
+        current = old.store.version(entry=entry)
+    given = (current or old).info.ids_given
+    if not (given.tokenizer and given.tokenizer.symbols):  # only a dictionary has ids to keep
+        given = given.model_copy(update={"tokenizer": old.info.ids_given.tokenizer})
+    changes = {"version": number, "created": created, "undone_ids": given}
+    copy = Version(old.store, old.store.new_folder(number), old.info.model_copy(update=changes))
+    for name, content in old.ledger_files():
+        old.store.storage.write(copy.url("ledger", name), content)
+    if changed := _changes(copy, current):
+        copy.info.changes = changed
+    else:
+        gain = copy.info.kept - history(old.store)[-1]["kept"]
+        copy.info.changes = Changes(added=max(gain, 0), removed=max(-gain, 0), changed=0)
+        warning = f"Version {entry.version} is damaged, so the changes against it are only the net count."
+        copy.info.warnings = [*copy.info.warnings, warning]
+    copy.write_manifests()
+    write_report(copy, current, restores=old.info.version)
+    return copy
+
+
+def _changes(version: Version, before: Version | None) -> Changes | None:
+    """None if the version before cannot be read."""
+    from shardwright.dataset.query import open_ledger
+    from shardwright.report.changes import difference
+
+    if before is None:
+        return None
+    with open_ledger(version) as db:
+        found = difference(db, version.info, before)
+    return Changes(**found.samples) if found else None
