@@ -5,11 +5,12 @@ from functools import partial
 from prefect import flow
 
 from shardwright import urls
+from shardwright.choices import Gate
 from shardwright.errors import BlockedError
 from shardwright.flows.parameters import Location, hiding_credentials, read_block, run_name
 from shardwright.recipe import load_recipe
 from shardwright.recipe.credentials import refuse_credentials
-from shardwright.refresh.options import Gate, Options
+from shardwright.refresh.options import Options
 from shardwright.refresh.publishing.summary import Summary
 from shardwright.refresh.run import refresh
 from shardwright.tasks.refresh import AsTasks

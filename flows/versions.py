@@ -1,9 +1,10 @@
 """Flows on a dataset that exists. Each takes its destination, or the recipe that names it."""
 
-from typing import Any, Literal
+from typing import Any
 
 from prefect import flow
 
+from shardwright.choices import Device, ExportFormat
 from shardwright.errors import BlockedError
 from shardwright.flows.parameters import Location, hiding_credentials, open_store, run_name
 from shardwright.report.text import expiry_lines, export_lines, validation_line
@@ -17,7 +18,7 @@ from shardwright.tasks.versions import expire_old, export_version
 def validate_dataset(
     destination: Location | None = None,
     version: int | None = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: Device = "auto",
     full: bool = False,
     folder: str | None = None,
     recipe: Location | None = None,
@@ -47,7 +48,7 @@ def validate_dataset(
 def export_dataset(
     destination: Location,
     out: Location,
-    format: Literal["voxcpm", "funasr", "fairseq", "hubert-bin", "cosmos"],
+    format: ExportFormat,
     version: int | None = None,
     max_samples: int = 580_000,
     recipe: Location | None = None,

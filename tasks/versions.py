@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shardwright.choices import ExportFormat
 from shardwright.dataset.store import Store
 from shardwright.tasks.step import step
 from shardwright.trainers.export import export
@@ -9,7 +10,7 @@ from shardwright.versions.expire import expire
 
 
 @step
-def export_version(store: Store, out: str, form: str, version: int | None, max_samples: int) -> dict[str, Any]:
+def export_version(store: Store, out: str, form: ExportFormat, version: int | None, max_samples: int) -> dict[str, Any]:
     """Write a version in a trainer's own form."""
     return export(store, out, form, version, max_samples)
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from shardwright.cli.options import Device, Flag, Json, Overrides
+from shardwright.choices import Device, Gate
+from shardwright.cli.options import Flag, Json, Overrides
 from shardwright.cli.output import progress, report
-from shardwright.refresh.options import Gate
 
 
 def build(

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from shardwright.cli.options import Destination, Device, Flag, Json, RecipeFile, VersionNumber, open_store
+from shardwright.choices import Device
+from shardwright.cli.options import Destination, Flag, Json, RecipeFile, VersionNumber, open_store
 from shardwright.cli.output import progress, report, table
 from shardwright.errors import BlockedError, DamagedError
 

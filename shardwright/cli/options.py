@@ -1,6 +1,6 @@
 """Arguments that several commands take."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -16,7 +16,6 @@ Overrides = Annotated[
     list[str] | None,
     Parameter(name="--set", negative="", json_list=False, help="Any recipe key, as KEY=VALUE. Repeatable."),
 ]
-Device = Literal["auto", "cpu", "cuda"]
 
 
 def open_store(destination: str, recipe: str | None, *others: str) -> "Store":

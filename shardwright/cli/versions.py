@@ -1,8 +1,9 @@
 """shardwright history, diff, rollback, pin, expire and export"""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
+from shardwright.choices import ExportFormat
 from shardwright.cli.options import Destination, Flag, Json, RecipeFile, VersionNumber, open_store
 from shardwright.cli.output import progress, report, table
 
@@ -108,7 +109,7 @@ def export(
     out: str,
     /,
     *,
-    format: Literal["voxcpm", "funasr", "fairseq", "hubert-bin", "cosmos"],
+    format: ExportFormat,
     version: VersionNumber = None,
     max_samples: int = 580_000,
     recipe: RecipeFile = None,

@@ -18,10 +18,11 @@ from pydantic import (
     model_validator,
 )
 
+from shardwright.choices import Device
+
 # The settings that say what a dataset holds, as against where it comes from and how it is checked.
 SHAPING = ("audio", "image", "text", "length", "encoder", "filter", "splits", "members", "dedup")
 Kind = Literal["audio", "image"]
-Device = Literal["auto", "cpu", "cuda"]
 # What a manifest's column can mean.
 Role = Literal[
     "audio", "image", "text", "label", "id", "speaker", "split", "duration", "offset", "end", "channel",

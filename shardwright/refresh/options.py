@@ -2,11 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
+from shardwright.choices import Gate
 from shardwright.errors import UsageError
-
-Gate = Literal["broken", "shrink", "hold"]
 
 
 @dataclass(frozen=True)

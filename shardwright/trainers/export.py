@@ -5,12 +5,13 @@ from importlib import import_module
 from typing import Any
 
 from shardwright import urls
+from shardwright.choices import ExportFormat
 from shardwright.dataset.store import Store
 from shardwright.errors import UsageError
 from shardwright.trainers.exporting import Export
 
 # The module and its function, which writes the files and yields warnings.
-FORMATS = {
+FORMATS: dict[ExportFormat, tuple[str, str]] = {
     "voxcpm": ("voxcpm", "export"),
     "funasr": ("funasr", "export"),
     "fairseq": ("hubert", "export_fairseq"),
@@ -20,7 +21,9 @@ FORMATS = {
 _RECORD = "export.json"
 
 
-def export(store: Store, out: str, form: str, version: int | None = None, max_samples: int = 580_000) -> dict[str, Any]:
+def export(
+    store: Store, out: str, form: ExportFormat, version: int | None = None, max_samples: int = 580_000
+) -> dict[str, Any]:
     if form not in FORMATS:
         raise UsageError(f'There is no format "{form}". Choose from {", ".join(FORMATS)}.')
     job = Export(store.version(version), urls.absolute(out), max_samples)

@@ -1,0 +1,7 @@
+"""The choices that the commands, the flows and the library share. It imports nothing, so that --help is quick."""
+
+from typing import Literal
+
+Device = Literal["auto", "cpu", "cuda"]
+ExportFormat = Literal["voxcpm", "funasr", "fairseq", "hubert-bin", "cosmos"]
+Gate = Literal["broken", "shrink", "hold"]
