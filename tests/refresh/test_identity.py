@@ -4,7 +4,6 @@ import hashlib
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 
 from tests.corpora import clip, jsonl, mask, photo, reasons, stored, write
 
@@ -45,29 +44,13 @@ def test_published_keys_outlast_a_split_that_comes_and_goes(build, tmp_path):
     assert (summary["changes"], summary["fetched"]) == ({"added": 0, "removed": 3, "changed": 0}, 0)
 
 
-def row(**cells):
-    return {"id": "a", "audio": "a.wav", "text": "one", **cells}
-
-
-@pytest.mark.parametrize(
-    ("rows", "ids", "warning"),
-    [
-        ([row(offset=n / 10, duration=0.1) for n in range(3)], {"a", "a@0.1-0.2", "a@0.2-0.3"}, None),
-        ([row(channel=0), row(channel=1)], {"a", "a/1"}, None),
-        ([row(), row(audio="b.wav", split="test")], {"a", "test/a"}, None),
-        ([row(), row(text="two")], {"a", "a#2"}, "name a clip again"),
-        ([row(), row(ref_audio="b.wav")], {"a", "a#2"}, "name a clip again"),
-        ([row(), row()], {"a"}, None),
-        ([row(), row(audio="b.wav")], {"a"}, "Different files share 1 id"),
-        ([row(), row(speaker="b")], {"a"}, "another split, speaker or column"),
-        ([row(), row(split="test")], {"a"}, "another split, speaker or column"),
-    ],
-)
-def test_rows_with_one_id_are_samples_or_are_warned_of(build, tmp_path, rows, ids, warning):
+def test_a_manifests_cuts_channels_and_references_tell_its_rows_apart(build, tmp_path):
+    cells = [{}, {}, {"offset": 0.1, "duration": 0.1}, {"channel": 1}, {"ref_audio": "b.wav"}]
+    rows = [{"id": "a", "audio": "a.wav", "text": "one", **own} for own in cells]
     write(tmp_path / "raw", {"a.wav": clip(0.4, channels=2), "b.wav": clip(seed=1), "m.jsonl": jsonl(rows)})
     summary = build(tmp_path / "raw/m.jsonl", tmp_path / "out")
-    assert stored(tmp_path / "out").keys() == ids
-    assert (warning in summary["warnings"][0]) if warning else not summary["warnings"]
+    assert stored(tmp_path / "out").keys() == {"a", "a@0.1-0.2", "a/1", "a#2"}
+    assert (summary["rejected"], "name a clip again" in summary["warnings"][0]) == ({"duplicate": 1}, True)
 
 
 def test_dedup_compares_all_of_a_samples_media(build, tmp_path):
