@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +62,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
     items.sort(key=lambda item: [*map(group(item).startswith, _SLOW), True].index(True))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests import torch and Prefect, whose millions of objects every search for garbage would go through."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):
@@ -125,8 +138,8 @@ def warm_processes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def build(warm_processes):
-    """`build(source, destination, **recipe_keys)`, where the source is a path, its settings, or a list of those."""
+def full_build(warm_processes):
+    """`full_build(source, destination, **recipe_keys)`, where the source is a path, its settings, or a list."""
     import shardwright
 
     def run(source, destination, *, workers=2, **keys):
@@ -135,6 +148,28 @@ def build(warm_processes):
         return shardwright.build(recipe, workers=workers, **flags)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def build(full_build):
+    """As `full_build`, but with no smoke test and no report, which take a third of a small build's time."""
+    from shardwright.refresh.build import Directly
+    from shardwright.refresh.publishing import validate
+
+    is_quick, write_report = ContextVar("is_quick", default=False), validate.write_report
+    skipped = {"problems": [], "device": "nothing", "samples": 0, "batches": 0}
+
+    def run(*arguments, **keys):
+        token = is_quick.set(True)  # for this thread alone, since builds may race
+        try:
+            return full_build(*arguments, **keys)
+        finally:
+            is_quick.reset(token)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Directly, "smoke_test", lambda *_: skipped if is_quick.get() else None)
+        patch.setattr(validate, "write_report", lambda *given, **keys: is_quick.get() or write_report(*given, **keys))
+        yield run
 
 
 class Outcome(NamedTuple):

@@ -36,14 +36,14 @@ def expected(samples):
 
 
 @pytest.fixture(scope="module")
-def built(samples, build, tmp_path_factory):
+def built(samples, full_build, tmp_path_factory):
     """The summary and the place of the dataset from a path in the samples, built once."""
     done = {}
 
     def run(path, **keys):
         if path not in done:
             out = tmp_path_factory.mktemp("out")
-            done[path] = build(samples / path, out, **keys), out
+            done[path] = full_build(samples / path, out, **keys), out
         assert done[path][0]["rejected"] == {}
         return done[path]
 

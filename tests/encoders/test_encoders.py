@@ -41,12 +41,12 @@ def loaded(destination):
     }
 
 
-def test_the_packer_takes_stored_log_mel_in_place_of_its_encoder(build, tmp_path):
+def test_the_packer_takes_stored_log_mel_in_place_of_its_encoder(build, full_build, tmp_path):
     manifest = speech(tmp_path / "raw", 8)
     build(manifest, tmp_path / "out", length={"patch_size": 2}, encoder="logmel")
     edit_manifest(manifest, lambda rows: [rows[0] | {"ref_audio": "wav/7.wav"}, *rows[1:]])
     build(manifest, tmp_path / "plain", length={"patch_size": 2})
-    build(manifest, tmp_path / "out", length={"patch_size": 2}, encoder="logmel")
+    full_build(manifest, tmp_path / "out", length={"patch_size": 2}, encoder="logmel")
 
     assert sum(len(features(one, "ref_features")) > 0 for one in stored(tmp_path / "out").values()) == 1
 
@@ -66,14 +66,14 @@ def test_the_packer_takes_stored_log_mel_in_place_of_its_encoder(build, tmp_path
     assert all(np.array_equal(row["npz"]["features"], features(by_key[row["__key__"]])) for row in rows)
 
 
-def test_an_own_encoder_runs_in_batches_and_only_where_something_changed(build, tmp_path):
+def test_an_own_encoder_runs_in_batches_and_only_where_something_changed(full_build, tmp_path):
     manifest, out, log = speech(tmp_path / "raw", 16, seconds=0.1), tmp_path / "out", tmp_path / "calls/log"
     write(tmp_path, {"codec.py": CODEC, "calls/keep": ""})
 
     def refresh(step, **keys):
         log.unlink(missing_ok=True)
         options = {"step": step, "log": str(log)}
-        summary = build(manifest, out, encoder={"name": f"{tmp_path}/codec.py:Codec", "options": options}, **keys)
+        summary = full_build(manifest, out, encoder={"name": f"{tmp_path}/codec.py:Codec", "options": options}, **keys)
         calls = log.read_text().split() if log.exists() else []
         log.unlink(missing_ok=True)
         assert calls.count("made") <= 2
@@ -88,7 +88,7 @@ def test_an_own_encoder_runs_in_batches_and_only_where_something_changed(build, 
     assert refresh(50, filter={"max_length": 35}) == (0, [4] * 4)
     assert list(stored(out)) == ["wav/0.wav"]
     assert refresh(50, filter={"max_length": 35}) == (0, [])
-    assert build(manifest, out)["fetched"] == 15
+    assert full_build(manifest, out)["fetched"] == 15
     assert not any("npz" in sample.members for sample in stored(out).values())
 
 
@@ -129,10 +129,10 @@ def test_a_model_that_takes_a_mask_is_padded_with_no_effect(build, tmp_path, dev
 @pytest.mark.parametrize(
     ("corpus", "name"), [("librispeech", "facebook/wav2vec2-base-960h"), ("flowers", "facebook/dinov2-small")]
 )
-def test_real_corpora_with_real_models(build, hub, samples, tmp_path, corpus, name):
+def test_real_corpora_with_real_models(full_build, hub, samples, tmp_path, corpus, name):
     import transformers
 
-    summary = build(samples / corpus, tmp_path / "out", encoder=hub(name))
+    summary = full_build(samples / corpus, tmp_path / "out", encoder=hub(name))
     model, batches = transformers.AutoModel.from_pretrained(name).eval(), loaded(tmp_path / "out")
     is_audio = summary["kind"] == "audio"
     processor = (transformers.AutoFeatureExtractor if is_audio else transformers.AutoImageProcessor).from_pretrained(

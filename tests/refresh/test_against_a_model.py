@@ -158,13 +158,13 @@ def tally(samples, recipe):
 
 @pytest.mark.parametrize("kind", ["audio", "image"])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
-def test_a_refresh_holds_what_it_should(build, tmp_path, seed, kind):
+def test_a_refresh_holds_what_it_should(build, full_build, tmp_path, seed, kind):
     chance, out = random.Random(f"{seed} {kind}"), tmp_path / "out"
     corpus = Corpus(tmp_path / "raw", kind, chance)
     for _ in range(5):
         for _ in range(chance.randint(4, 14)):
             corpus.edit()
-        summary = build(corpus.manifest(), out, allow=["broken", "shrink"], **corpus.recipe)
+        summary = full_build(corpus.manifest(), out, allow=["broken", "shrink"], **corpus.recipe)
         samples, rejected = expected(corpus.rows, corpus.files, corpus.recipe)
         info = version_of(out).info
         assert summary["rejected"] == rejected

@@ -43,7 +43,7 @@ def stored_here(monkeypatch):
 
 
 @pytest.mark.usefixtures("stored_here")
-def test_a_failure_at_any_write_loses_nothing(build, monkeypatch, tmp_path):
+def test_a_failure_at_any_write_loses_nothing(build, full_build, monkeypatch, tmp_path):
     manifest, out = speech(tmp_path / "raw", 4), tmp_path / "out"
     build(manifest, tmp_path / "first", **SMALL)
     edit_manifest(manifest, lambda rows: [rows[0] | {"text": "mended"}, *rows[1:]])
@@ -68,7 +68,7 @@ def test_a_failure_at_any_write_loses_nothing(build, monkeypatch, tmp_path):
             for name in ("_put", "delete"):
                 patch.setattr(Storage, name, failing(getattr(Storage, name), allowed, written))
             try:
-                warnings = build(manifest, out, **SMALL)["warnings"]
+                warnings = full_build(manifest, out, **SMALL)["warnings"]
             except StorageError:
                 warnings = None
         if warnings == []:

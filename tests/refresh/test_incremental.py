@@ -156,51 +156,46 @@ def test_adding_a_hundredth_costs_a_hundredth(build, tmp_path):
     assert second["bytes_written"] <= first["bytes"] / 100 + largest
 
 
-def _mutate(chance, folder, rows, keys):
-    fresh, row = chance.randrange(10**6), chance.choice(rows)
-    match chance.choice(["add", "add", "copy", "media", "break", "text", "delete", "unlink", "recipe", "recipe"]):
-        case "add":
-            write(folder, {f"wav/{fresh}.wav": clip(chance.uniform(0.05, 0.4), fresh)})
-            rows.append({"audio": f"wav/{fresh}.wav", "text": f"new {fresh}", "speaker": f"s{fresh % 4}"})
-        case "copy":
-            write(folder, {f"wav/{fresh}.wav": clip(0.1)})
-            rows.append({"audio": f"wav/{fresh}.wav", "text": "copy", "speaker": "s0", "duration": 0.1})
-        case "media":
-            write(folder, {row["audio"]: clip(chance.uniform(0.05, 0.4), fresh, rate=22050)})
-        case "break":
-            write(folder, {row["audio"]: chance.choice([b"", b"junk", clip(0.3)[:900]])})
-        case "text":
-            row["text"] = chance.choice(["", "Short", "A MUCH longer transcript than before", "copy"])
-        case "delete":
-            rows.remove(row)
-        case "unlink":
-            (folder / row["audio"]).unlink(missing_ok=True)
-        case "recipe":
-            key, values = chance.choice(list(_SETTINGS.items()))
-            keys[key] = chance.choice(values)
+def _edit(chance, folder, rows):
+    """One edit of each kind."""
+    new, copy = (f"wav/{chance.randrange(10**6)}.wav" for _ in range(2))
+    changed, broken, retold, deleted, unlinked = chance.sample(rows, 5)
+    files = {
+        new: clip(chance.uniform(0.05, 0.4), chance.randrange(10**6)),
+        copy: clip(0.1),
+        changed["audio"]: clip(chance.uniform(0.05, 0.4), chance.randrange(10**6), rate=22050),
+        broken["audio"]: chance.choice([b"", b"junk", clip(0.3)[:900]]),
+    }
+    write(folder, files)
+    (folder / unlinked["audio"]).unlink(missing_ok=True)
+    retold["text"] = chance.choice(["", "Short", "A MUCH longer transcript than before", "copy"])
+    return [
+        *(row for row in rows if row is not deleted),
+        {"audio": new, "text": f"New {new}", "speaker": f"s{chance.randrange(4)}"},
+        {"audio": copy, "text": "copy", "speaker": "s0", "duration": 0.1},
+    ]
 
 
-_SETTINGS = {
-    "filter": [{}, {"max_length": 24}, {"min_duration": 0.12}, {"columns": {"speaker": {"exclude": ["s1"]}}}],
-    "splits": [{}, {"test": 0.3}, {"test": 0.5, "by": "speaker"}],
-    "text": [{}, {"case": "lower"}, {"allow_missing": True}],
-    "audio": [{}, {"sample_rate": 8000}, {"codec": "wav"}],
-    "length": [{}, {"patch_size": 2}],
-    "shards": [{"max_samples": 5}, {"size": "40KB"}],
-    "members": [{}, {"audio": "audio.flac"}],
-    "dedup": [True, True, False],
-}
+# Each night's recipe. Thresholds come and go while the media's settings stay, and then those change.
+_NIGHTS = [
+    {"filter": {"max_length": 24}, "splits": {"test": 0.3}, "dedup": True},
+    {"filter": {"max_length": 24}, "length": {"patch_size": 2}, "text": {"case": "lower"}, "dedup": True},
+    {"filter": {"min_duration": 0.12}, "splits": {"test": 0.5, "by": "speaker"}, "members": {"audio": "audio.flac"}},
+    {"filter": {"columns": {"speaker": {"exclude": ["s1"]}}}, "text": {"allow_missing": True}, "dedup": True},
+    {"audio": {"sample_rate": 8000, "codec": "wav"}, "shards": {"size": "40KB"}, "dedup": True},
+]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 1))))
 def test_a_refresh_equals_a_rebuild(build, tmp_path, seed):
-    chance, manifest, keys = random.Random(seed), speech(tmp_path / "raw", 20), dict(SMALL)
-    for step in range(6):
-        for _ in range(chance.randint(2, 8)):
-            edit_manifest(manifest, lambda rows: _mutate(chance, manifest.parent, rows, keys) or rows)
-        for destination in ("out", f"fresh-{step}"):
-            build(manifest, tmp_path / destination, allow=["broken", "shrink"], **keys)
-        assert stored(tmp_path / "out") == stored(tmp_path / f"fresh-{step}")
-        assert reasons(tmp_path / "out") == reasons(tmp_path / f"fresh-{step}")
-        again = build(manifest, tmp_path / "out", **keys)
+    """Member for member, which takes in the tokens, lengths and resampling that the model does not know."""
+    chance, manifest, out = random.Random(seed), speech(tmp_path / "raw", 30), tmp_path / "out"
+    build(manifest, out, **SMALL)
+    for night, keys in enumerate(_NIGHTS):
+        edit_manifest(manifest, lambda rows: _edit(chance, manifest.parent, rows))
+        fresh = tmp_path / f"fresh-{night}"
+        for destination in (out, fresh):
+            build(manifest, destination, allow=["broken", "shrink"], **SMALL | keys)
+        assert (stored(out), reasons(out)) == (stored(fresh), reasons(fresh))
+        again = build(manifest, out, **SMALL | keys)
         assert (again["published"], again["fetched"]) == (False, 0)

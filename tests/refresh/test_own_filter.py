@@ -10,14 +10,14 @@ from tests.corpora import reasons, rejected, shard_bytes, speech, stored, write
 
 
 @pytest.fixture
-def filtered(build, tmp_path):
+def filtered(build, full_build, tmp_path):
     """`filtered(body)` builds 33 clips with a function that has this body."""
     manifest = speech(tmp_path / "raw", 33)
 
     def run(body, **keys):
         write(tmp_path, {"rules.py": f"import ctypes, os, time\n\ndef judge(sample):\n    {body}\n"})
         keys["filter"] = {"function": f"{tmp_path}/rules.py:judge", **keys.get("filter", {})}
-        return build(manifest, tmp_path / "out", **keys)
+        return (full_build if "validation" in keys else build)(manifest, tmp_path / "out", **keys)
 
     return run
 

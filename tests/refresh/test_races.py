@@ -53,13 +53,19 @@ def test_four_builds_that_commit_at_once(build, bucket, minio, monkeypatch, tmp_
     assert [version["kept"] for version in valid_history(out)] == [8] * recipes
 
 
+@pytest.fixture(scope="module")
+def two_versions(build, tmp_path_factory):
+    """A dataset, and its manifest, which has four more rows by now."""
+    folder = tmp_path_factory.mktemp("races")
+    build(manifest := speech(folder / "raw", 4), folder / "out", **SMALL)
+    build(manifest, folder / "out", text={"case": "upper"}, **SMALL)
+    return folder / "out", speech(folder / "raw", 4, first=4)
+
+
 @pytest.fixture
-def race(build, bucket, minio, monkeypatch, tmp_path):
+def race(full_build, bucket, minio, monkeypatch, two_versions):
     """`race(step, rival)` builds a third version, and lets `rival(store)` in just before that step."""
-    manifest, out = speech(tmp_path / "raw", 4), bucket()
-    build(manifest, out, **SMALL)
-    build(manifest, out, text={"case": "upper"}, **SMALL)
-    speech(manifest.parent, 4, first=4)
+    out, manifest = bucket(two_versions[0]), two_versions[1]
 
     def run(step, rival):
         real, rivals = getattr(steps, step), [rival]
@@ -70,7 +76,7 @@ def race(build, bucket, minio, monkeypatch, tmp_path):
             return real(*arguments)
 
         monkeypatch.setattr(steps, step, interrupted)
-        return build(manifest, out, **SMALL)
+        return full_build(manifest, out, **SMALL)
 
     run.out = out
     return run
@@ -94,7 +100,7 @@ def test_a_rollback_made_during_a_build_is_not_undone(race):
     assert valid_history(race.out)[-1]["restores"] == 1
 
 
-def test_everything_at_once(build, bucket, minio, tmp_path):
+def test_everything_at_once(build, full_build, bucket, minio, tmp_path):
     manifest, out = speech(tmp_path / "raw", 8), bucket()
     build(manifest, out, **SMALL)
     store, done = Store(Storage(), out), threading.Event()
@@ -103,7 +109,7 @@ def test_everything_at_once(build, bucket, minio, tmp_path):
     def builds(case):
         for size in (2, 3):
             try:
-                build(manifest, out, text={"case": case}, length={"patch_size": size}, allow=["hold"], **SMALL)
+                full_build(manifest, out, text={"case": case}, length={"patch_size": size}, allow=["hold"], **SMALL)
             except BlockedError as error:  # by a rollback that came after its start
                 yield str(error)
 

@@ -10,24 +10,21 @@ SMALL = {"shards": {"max_samples": 3}}
 
 
 @pytest.mark.parametrize("extra", [{"label": "cat"}, {"ref_audio": "wav/0.wav"}])
-@pytest.mark.parametrize(
-    ("cells", "reason"),
-    [
-        ({"audio": "gone.wav"}, "missing"),
-        ({"audio": "junk.wav"}, "unreadable"),
-        ({"audio": "long.wav"}, "too_long"),
-        ({"audio": "wav/1.wav", "text": ""}, "no_text"),
-        ({"audio": "wav/1.wav", "speaker": "gone"}, "excluded"),
-    ],
-)
-def test_only_rows_that_can_be_kept_decide_the_members(build, tmp_path, cells, reason, extra):
-    manifest, out = speech(tmp_path / "raw", 2), tmp_path / "out"
+def test_only_rows_that_can_be_kept_decide_the_members(build, tmp_path, extra):
+    manifest, out = speech(tmp_path / "raw", 3), tmp_path / "out"
     keys = {"filter": {"max_duration": 1, "columns": {"speaker": {"exclude": ["gone"]}}}}
     write(manifest.parent, {"junk.wav": "junk", "long.wav": clip(2)})
     build(manifest, out, **keys)
-    edit_manifest(manifest, lambda rows: [*rows, {"text": "new", **cells, **extra}])
+    bad = {
+        "missing": {"audio": "gone.wav"},
+        "unreadable": {"audio": "junk.wav"},
+        "too_long": {"audio": "long.wav"},
+        "no_text": {"audio": "wav/1.wav", "text": ""},
+        "excluded": {"audio": "wav/2.wav", "speaker": "gone"},
+    }
+    edit_manifest(manifest, lambda rows: rows + [{"text": "new", **cells, **extra} for cells in bad.values()])
     summary = build(manifest, out, **keys)
-    assert (summary["rejected"], summary["shards_written"], summary["classes"]) == ({reason: 1}, 0, 0)
+    assert (summary["rejected"], summary["shards_written"], summary["classes"]) == (dict.fromkeys(bad, 1), 0, 0)
     again = build(manifest, out, **keys)
     assert (again["published"], again["fetched"]) == (False, 0)
 

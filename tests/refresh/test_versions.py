@@ -15,13 +15,20 @@ from tests.corpora import edit_manifest, photos, sentence, speech, stored, versi
 SMALL = {"shards": {"max_samples": 4}}
 
 
-@pytest.fixture
-def two_versions(build, tmp_path):
-    manifest = speech(tmp_path / "raw", 12)
-    build(manifest, tmp_path / "out", **SMALL)
+@pytest.fixture(scope="module")
+def original(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("versions")
+    manifest = speech(folder / "raw", 12)
+    build(manifest, folder / "out", **SMALL)
     edit_manifest(manifest, lambda rows: [rows[0] | {"text": "mended"}, *rows[2:]])
-    build(speech(manifest.parent, 3, first=12), tmp_path / "out", **SMALL, gates={"max_shrink": 0.5})
-    return manifest, tmp_path / "out"
+    build(speech(manifest.parent, 3, first=12), folder / "out", **SMALL, gates={"max_shrink": 0.5})
+    return manifest, folder / "out"
+
+
+@pytest.fixture
+def two_versions(original, tmp_path):
+    """The manifest, which tests leave as it is, and a copy of the dataset."""
+    return original[0], shutil.copytree(original[1], tmp_path / "out")
 
 
 def test_history_and_diff(cli, two_versions):

@@ -11,6 +11,12 @@ UNBROKEN = "W" * 3000
 
 
 @pytest.fixture(scope="session")
+def build(full_build):
+    """With its report."""
+    return full_build
+
+
+@pytest.fixture(scope="session")
 def hostile_speech(build, tmp_path_factory):
     """Markup in each place that holds users' text, and a clip too large to show whole."""
     folder = tmp_path_factory.mktemp("hostile")
