@@ -61,6 +61,7 @@ def pytest_collection_modifyitems(items):
 
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: "server" in item.fixturenames)  # those that start their own must find none running
     items.sort(key=lambda item: [*map(group(item).startswith, _SLOW), True].index(True))
 
 

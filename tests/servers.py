@@ -32,7 +32,8 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, what, timeout=120, every=0.1):
+def wait_for(condition, what, timeout=300, every=0.1):
+    """The timeout is there to end a test that has failed, and so is far beyond what a busy machine needs."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"

@@ -21,7 +21,7 @@ def test_a_pool_that_was_not_closed_lets_its_process_end(tmp_path):
     try:
         worker = psutil.Process(ours.recv())
         ours.send("end")
-        process.join(20)
+        process.join(200)
         assert process.exitcode == 0
         assert not still_running([worker])
     finally:

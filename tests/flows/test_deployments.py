@@ -1,11 +1,10 @@
 """deployments/prefect.yaml, on a real server with a real worker."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import psutil
 import pytest
-from prefect.client.schemas.schedules import IntervalSchedule
-from prefect.states import Cancelling
+from prefect.states import Cancelling, Scheduled
 
 from shardwright.errors import BlockedError, UsageError
 from shardwright.flows import refresh_dataset
@@ -21,7 +20,7 @@ def worker(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployed")
     recipe, command = recipe_in(folder), ["prefect", "worker", "start", "--pool", "shardwright", "--type", "process"]
     with running(command, folder / "worker.log", {"PREFECT_WORKER_QUERY_SECONDS": "1"}, cwd=folder) as process:
-        wait_for(lambda: ask(server, "/work_pools/filter"), "the worker's pool")
+        wait_for(lambda: ask(server, "/work_pools/filter"), "the worker's pool", every=1)
         deploy = ["prefect", "--no-prompt", "deploy", "--prefect-file", ROOT / "deployments/prefect.yaml", "--all"]
         deployed = shell(*deploy, env={"SHARDWRIGHT_RECIPE": str(recipe)}, cwd=folder)
         assert deployed.code == 0, deployed
@@ -29,7 +28,7 @@ def worker(server, tmp_path_factory):
 
 
 def ending(server, run):
-    return wait_for(lambda: (state := server.read_flow_run(run).state).is_final() and state, "the run", 200, 0.5)
+    return wait_for(lambda: (state := server.read_flow_run(run).state).is_final() and state, "the run", every=1)
 
 
 def test_a_scheduled_and_a_manual_run_each_publish(server, worker):
@@ -38,11 +37,13 @@ def test_a_scheduled_and_a_manual_run_each_publish(server, worker):
     assert nightly.schedules[0].schedule.cron == "0 3 * * *"
     assert all(field["description"] for field in nightly.parameter_openapi_schema["properties"].values())
     assert server.read_deployment_by_name("expire-versions/weekly").parameters["keep"] == 7
-    soon = IntervalSchedule(interval=timedelta(days=1), anchor_date=datetime.now(UTC) + timedelta(seconds=8))
-    server.create_deployment_schedules(nightly.id, [(soon, True)])
-    started = {"deployment_id": {"any_": [str(nightly.id)]}, "start_time": {"is_null_": False}}
-    [run] = wait_for(lambda: ask(server, "/flow_runs/filter", flow_runs=started), "the schedule", every=0.5)
-    assert (run["auto_scheduled"], ending(server, run["id"]).name) == (True, "Completed")
+    own = {"flow_runs": {"deployment_id": {"any_": [str(nightly.id)]}}, "sort": "EXPECTED_START_TIME_ASC"}
+    run = wait_for(lambda: ask(server, "/flow_runs/filter", **own), "the schedule", every=1)[0]
+    assert (run["auto_scheduled"], "T03:00:00" in run["expected_start_time"]) == (True, True)
+    server.set_flow_run_state(
+        run["id"], Scheduled(scheduled_time=datetime.now(UTC)), force=True
+    )  # the night comes early
+    assert ending(server, run["id"]).name == "Completed"
     assert version_of(recipe.parent / "out").info.kept == 6
 
     speech(recipe.parent / "raw", 2, first=6)

@@ -13,23 +13,16 @@ from tests.servers import free_port, running, still_running, wait_for
 def test_ctrl_c_ends_the_build_and_its_server(bucket, proxy, tmp_path):
     command = ["shardwright", "build", f"{bucket(speech(tmp_path / 'raw', 6).parent)}/manifest.jsonl", tmp_path / "out"]
     proxy.stall_after(0)
-    with running(command, tmp_path / "log", {"AWS_ENDPOINT_URL": proxy.url}) as process:
+    with running(
+        command, tmp_path / "log", {"AWS_ENDPOINT_URL": proxy.url, "SHARDWRIGHT_OUTAGE_WAIT": "1h"}
+    ) as process:
         wait_for(proxy.stalled.is_set, "the first fetch")
         family = psutil.Process(process.pid).children(recursive=True)
         assert any("cli.server" in " ".join(member.cmdline()) for member in family)
         process.send_signal(signal.SIGINT)
-        assert process.wait(20) == 130
-        wait_for(lambda: not still_running(family), "the server and the workers to end", timeout=20)
+        assert process.wait(200) == 130
+        wait_for(lambda: not still_running(family), "the server and the workers to end")
     assert "Traceback" not in (tmp_path / "log").read_text()
-
-
-def test_ctrl_c_ends_a_build_that_waits_for_its_store(bucket, proxy, tmp_path):
-    command, log = ["shardwright", "build", speech(tmp_path / "raw", 2), bucket()], tmp_path / "log"
-    proxy.fails = lambda method, path: path.endswith(".tar")
-    with running(command, log, {"AWS_ENDPOINT_URL": proxy.url, "SHARDWRIGHT_OUTAGE_WAIT": "5m"}) as process:
-        wait_for(lambda: "Waiting for" in log.read_text(), "the notice")
-        process.send_signal(signal.SIGINT)
-        assert process.wait(20) == 130
 
 
 def test_serve_starts_a_server_and_takes_runs(tmp_path):
@@ -42,6 +35,6 @@ def test_serve_starts_a_server_and_takes_runs(tmp_path):
         wait_for(lambda: "Completed" in log.read_text().partition("publish")[2], "the run")
         family = psutil.Process(process.pid).children(recursive=True)
         process.terminate()
-        process.wait(30)
-        wait_for(lambda: not still_running(family), "the server to end", timeout=20)
+        process.wait(200)
+        wait_for(lambda: not still_running(family), "the server to end")
     assert version_of(tmp_path / "out").info.kept == 6

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import signal
+from functools import partial
 
 import pytest
 import yaml
@@ -13,7 +15,7 @@ from shardwright.errors import BlockedError, UsageError
 from shardwright.flows import expire_versions, export_dataset, refresh_dataset, validate_dataset
 from tests.conftest import shell
 from tests.corpora import reasons, sentence, shard_bytes, speech, stored
-from tests.servers import wait_for
+from tests.servers import running, wait_for
 
 pytestmark = pytest.mark.usefixtures("server", "warm_processes")
 
@@ -22,21 +24,27 @@ def ask(server, path, **query):
     return server._client.post(path, json=query).raise_for_status().json()
 
 
-def everything(server, kind):
+def everything(server, kind, **query):
     """Every record of a kind that the server holds."""
     if kind == "events":
-        pages = [ask(server, "/events/filter", limit=50)]
+        pages = [ask(server, "/events/filter", limit=50, **query)]
         while following := pages[-1]["next_page"]:
             pages.append(server._client.get(following[following.index("/events/") :]).raise_for_status().json())
         return [event for page in pages for event in page["events"]]
     records = []
-    while page := ask(server, f"/{kind}/filter", offset=len(records), limit=50):
+    while page := ask(server, f"/{kind}/filter", offset=len(records), limit=200, **query):
         records += page
     return records
 
 
+def everything_up_to(server, kind, words):
+    """None until a record with all the words has arrived."""
+    records = everything(server, kind)
+    return records if any(all(word in str(record) for word in words) for record in records) else None
+
+
 def events(server, destination):
-    found = ask(server, "/events/filter", filter={"event": {"prefix": ["shardwright."]}, "order": "ASC"})["events"]
+    found = everything(server, "events", filter={"event": {"prefix": ["shardwright."]}, "order": "ASC"})
     return [event for event in found if event["resource"]["prefect.resource.name"] == str(destination)]
 
 
@@ -66,7 +74,7 @@ def test_from_bucket_to_bucket_exactly_the_long_rows_are_rejected(server, build,
 
     [run] = ask(server, "/flow_runs/filter", flow_runs={"name": {"like_": f"refresh {out[5:]}"}})
     own = {"flow_runs": {"id": {"any_": [run["id"]]}}}
-    wait_for(lambda: "publish" in str(ask(server, "/task_runs/filter", **own)), "the task runs")
+    wait_for(lambda: "publish" in str(ask(server, "/task_runs/filter", **own)), "the task runs", every=0.5)
     tasks = sorted(ask(server, "/task_runs/filter", **own), key=lambda task: task["expected_start_time"])
     steps = list(dict.fromkeys(task["name"].partition("-")[0] for task in tasks))
     assert steps == ["list_sources", "plan", "build_shard", "write_manifests", "validate", "publish"]
@@ -81,7 +89,7 @@ def test_each_outcome_is_an_event_and_a_blocked_run_fails(server, tmp_path):
     assert [refresh_dataset(recipe)["published"] for _ in range(2)] == [True, False]
     state = refresh_dataset(recipe, overrides=["filter.max_length=1"], return_state=True)
     assert (state.is_failed(), "All 6 rows were rejected" in state.message) == (True, True)
-    wait_for(lambda: len(events(server, tmp_path / "out")) >= 3, "three events")
+    wait_for(lambda: len(events(server, tmp_path / "out")) >= 3, "three events", every=0.5)
     outcomes = {event["event"]: event["payload"] for event in events(server, tmp_path / "out")}
     assert list(outcomes) == [f"shardwright.dataset.{name}" for name in ("published", "unchanged", "blocked")]
     assert outcomes["shardwright.dataset.published"]["kept"] == 6
@@ -110,13 +118,24 @@ def test_credentials_come_from_blocks_and_never_reach_prefect(server, bucket, mi
     options = {raw: {"key": "test-key", "secret": "{{ prefect.blocks.secret.raw }}"}}
     recipe = {"sources": ["manifest.jsonl"], "destination": "out", "storage_options": options}
     s3.put_object(Bucket=raw[5:], Key="recipe.yaml", Body=yaml.safe_dump(recipe).encode())
-    assert refresh_dataset(f"{raw}/recipe.yaml")["destination"] == f"{raw}/out"
+    built, refused = (
+        refresh_dataset(f"{raw}/recipe.yaml", overrides=overrides, return_state=True)
+        for overrides in ([], [f"storage_options.{raw}.secret=test-secret"])
+    )
+    assert built.result()["destination"] == f"{raw}/out"
     with pytest.raises(UsageError, match="stores parameters in clear"):
-        refresh_dataset(f"{raw}/recipe.yaml", overrides=[f"storage_options.{raw}.secret=test-secret"])
-    wait_for(lambda: "stores parameters in clear" in str(ask(server, "/logs/filter", sort="TIMESTAMP_DESC")), "logs")
-    for kind in ("flow_runs", "task_runs", "logs", "artifacts", "events"):
-        wait_for(lambda kind=kind: everything(server, kind), kind)
-        assert "test-secret" not in str(everything(server, kind))
+        refused.result()
+    # Records arrive late, so the last of each kind is waited for.
+    first, second = (str(state.state_details.flow_run_id) for state in (built, refused))
+    last = {
+        "flow_runs": (second, "FAILED"),
+        "task_runs": (first, "publish", "COMPLETED"),
+        "logs": (second, "Finished in state"),
+        "artifacts": (first, "markdown"),
+        "events": (second, "prefect.flow-run.Failed"),
+    }
+    for kind, words in last.items():
+        assert "test-secret" not in str(wait_for(partial(everything_up_to, server, kind, words), kind, every=1))
 
 
 @pytest.mark.parametrize(
@@ -138,3 +157,12 @@ def test_a_copy_of_a_flow_hides_credentials_too(server, copied):
         assert "hush-hush" not in run.model_dump_json()
     with pytest.raises(UsageError, match="stores parameters in clear"):
         copied(refresh_dataset).to_deployment("nightly", parameters={"overrides": [override]})
+
+
+def test_ctrl_c_ends_a_build_that_waits_for_its_store(bucket, proxy, tmp_path):
+    command, log = ["shardwright", "build", speech(tmp_path / "raw", 2), bucket()], tmp_path / "log"
+    proxy.fails = lambda method, path: path.endswith(".tar")
+    with running(command, log, {"AWS_ENDPOINT_URL": proxy.url, "SHARDWRIGHT_OUTAGE_WAIT": "1h"}) as process:
+        wait_for(lambda: "Waiting for" in log.read_text(), "the notice")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(200) == 130

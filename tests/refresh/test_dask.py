@@ -31,7 +31,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, prox
         workers[0].kill()
         proxy.released.set()
         assert run.result()["kept"] == 48
-        wait_for(lambda: not still_running(family), "the dead worker's processes to end", timeout=30)
+        wait_for(lambda: not still_running(family), "the dead worker's processes to end")
         survivor = psutil.Process(workers[1].pid)
         assert not [child for child in still_running(survivor.children()) if "spawn_main" in str(child.cmdline())]
     assert shard_bytes(out) == shard_bytes(tmp_path / "local")

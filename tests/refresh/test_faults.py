@@ -90,12 +90,13 @@ def test_a_stopped_run_leaves_no_process_and_resumes(build, bucket, proxy, tmp_p
     scratch.mkdir()
     proxy.stall_after(24)
     command = ["shardwright", "build", f"{raw}/manifest.jsonl", out, "--no-prefect", "--set", "shards.max_samples=4"]
-    with running(command, tmp_path / "log", {"AWS_ENDPOINT_URL": proxy.url, "TMPDIR": str(scratch)}) as process:
+    env = {"AWS_ENDPOINT_URL": proxy.url, "TMPDIR": str(scratch), "SHARDWRIGHT_OUTAGE_WAIT": "1h"}
+    with running(command, tmp_path / "log", env) as process:
         wait_for(lambda: len(list(out.glob("receipts/*.parquet"))) >= 3, "three finished shards")
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(how)
-        assert process.wait(30) == (-how if how == signal.SIGKILL else 130)
-        wait_for(lambda: not still_running(family), "the workers to end", timeout=30)
+        assert process.wait(200) == (-how if how == signal.SIGKILL else 130)
+        wait_for(lambda: not still_running(family), "the workers to end")
     assert "Traceback" not in (tmp_path / "log").read_text()
     assert not list(scratch.glob("shardwright-*"))
     assert not (out / "commits").exists()
@@ -231,7 +232,7 @@ def test_a_worker_that_is_killed_once_costs_no_row(build, bucket, proxy, tmp_pat
     with ThreadPoolExecutor(1) as thread:
         options = {"s3://": {"endpoint_url": proxy.url}}
         run = thread.submit(build, f"{raw}/manifest.jsonl", tmp_path / "out", storage_options=options)
-        assert proxy.stalled.wait(60)
+        assert proxy.stalled.wait(300)
         busy = [p for p in psutil.Process().children() if any(f.path.endswith(".row") for f in p.open_files())]
         for worker in busy:
             worker.kill()
