@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PINNED := --quiet --constraint constraints.txt
 
 .PHONY: demo test lint
 
-# Pinned, because an open range takes gigabytes of CUDA and sends pip backtracking over boto3.
+# Pinned, because an open range takes gigabytes of CUDA. uv is much quicker than pip, but only pip's settings may know
+# of a CPU build of torch.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[test]'
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --no-deps voxcpm
+	$(BIN)/pip install $(PINNED) --no-compile --no-deps torch uv voxcpm
+	$(BIN)/uv pip install $(PINNED) --python $(BIN)/python --editable '.[test]'
 	@# Modules are compiled when they are first used, unless Python is told to keep no bytecode.
 	[ -z "$$PYTHONDONTWRITEBYTECODE" ] || $(BIN)/python -m compileall -qq -j0 .venv/lib || true
 	touch $@
