@@ -118,7 +118,7 @@ def test_a_model_that_takes_a_mask_is_padded_with_no_effect(build, tmp_path, dev
         part.save_pretrained(tmp_path / "model")
     manifest = speech(tmp_path / "raw", 12)
     write(manifest.parent, {"wav/0.wav": clip(0.01)})
-    build(manifest, tmp_path / "out", encoder={"name": tmp_path / "model", "device": device})
+    build(manifest, tmp_path / "out", encoder={"name": tmp_path / "model", "device": device}, workers=1)
     assert reasons(tmp_path / "out") == {"wav/0.wav": "not_encodable"}
     for sample in stored(tmp_path / "out").values():
         with torch.no_grad():
@@ -127,12 +127,14 @@ def test_a_model_that_takes_a_mask_is_padded_with_no_effect(build, tmp_path, dev
 
 
 @pytest.mark.parametrize(
-    ("corpus", "name"), [("librispeech", "facebook/wav2vec2-base-960h"), ("flowers", "facebook/dinov2-small")]
+    ("corpus", "name"), [("librispeech", "facebook/wav2vec2-base-960h"), ("flowers/daisy", "facebook/dinov2-small")]
 )
 def test_real_corpora_with_real_models(full_build, hub, samples, tmp_path, corpus, name):
     import transformers
 
-    summary = full_build(samples / corpus, tmp_path / "out", encoder=hub(name))
+    summary = full_build(
+        samples / corpus, tmp_path / "out", encoder=hub(name), workers=1
+    )  # each worker loads the model
     model, batches = transformers.AutoModel.from_pretrained(name).eval(), loaded(tmp_path / "out")
     is_audio = summary["kind"] == "audio"
     processor = (transformers.AutoFeatureExtractor if is_audio else transformers.AutoImageProcessor).from_pretrained(
