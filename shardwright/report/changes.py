@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from shardwright.dataset.changes import changes_between
 from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
 from shardwright.dataset.query import add_ledger
@@ -11,15 +12,11 @@ from shardwright.recipe.changes import changed_settings
 from shardwright.recipe.models import SHAPING
 
 # A shard that both versions have holds the same samples, so only the others are compared.
-_COMPARE = """
-WITH old AS (SELECT key, split, checksum FROM before WHERE shard IN (SELECT unnest($old::TEXT[]))),
-new AS (
-    SELECT key, id, split, checksum, reason FROM ledger
-    WHERE status = 'rejected' OR shard IN (SELECT unnest($new::TEXT[])))
-SELECT CASE WHEN new.checksum IS NULL THEN 'removed' WHEN old.key IS NULL THEN 'added' ELSE 'changed' END AS change,
-    reason, count(*) AS samples, min(id, 3) FILTER (reason IS NULL)
-FROM old FULL JOIN new USING (key)
-WHERE old.checksum IS DISTINCT FROM new.checksum OR old.split <> new.split AND reason IS NULL
+_OLD = "(FROM before WHERE shard IN (SELECT unnest($old::TEXT[])))"
+_NEW = "(FROM ledger WHERE status = 'rejected' OR shard IN (SELECT unnest($new::TEXT[])))"
+_COMPARE = f"""
+SELECT change, reason, count(*) AS samples, min(id, 3) FILTER (change <> 'removed')
+FROM {changes_between(_OLD, _NEW)} WHERE change <> 'unchanged'
 GROUP BY change, reason ORDER BY samples DESC, reason
 """
 

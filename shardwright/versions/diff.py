@@ -2,25 +2,21 @@
 
 from typing import Any
 
+from shardwright.dataset.changes import changes_between
+from shardwright.dataset.query import add_ledger, open_ledger
 from shardwright.dataset.store import Store
 from shardwright.recipe.changes import changed_settings
+
+_CHANGES = f"SELECT change, count(*), min(id, $examples) FROM {changes_between('before', 'ledger')} GROUP BY change"
 
 
 def diff(store: Store, first: int, second: int, examples: int = 20) -> dict[str, Any]:
     """Counts of the samples that differ, with the first few ids, and the settings that differ."""
-    import duckdb
-
     state = store.state()
     old, new = store.version(first, state), store.version(second, state)
-    with duckdb.connect() as db:
-        for name, version in (("a", old), ("b", new)):
-            db.register(name, version.ledger(["key", "id", "split", "checksum"], status="kept"))
-        found = db.execute(
-            """SELECT CASE WHEN a.key IS NULL THEN 'added' WHEN b.key IS NULL THEN 'removed'
-                WHEN a.checksum <> b.checksum OR a.split <> b.split THEN 'changed' ELSE 'unchanged' END AS change,
-                count(*), min(coalesce(a.id, b.id), ?) FROM a FULL JOIN b USING (key) GROUP BY change""",
-            [examples],
-        ).fetchall()
+    with open_ledger(new) as db:
+        add_ledger(db, "before", old)
+        found = db.run(_CHANGES, examples=examples)
     return {
         "from": first,
         "to": second,

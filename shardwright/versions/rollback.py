@@ -4,10 +4,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from shardwright.dataset.changes import count_changes
 from shardwright.dataset.info import Changes
 from shardwright.dataset.log import Entry
+from shardwright.dataset.query import add_ledger, open_ledger
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import DamagedError
+from shardwright.report.page import write_report
 from shardwright.validation.integrity import check_presence
 from shardwright.versions.history import history
 
@@ -34,8 +37,6 @@ def rollback(store: Store, number: int) -> dict[str, Any]:
 
 def _copy(old: Version, entry: Entry) -> Version:
     """A folder of its own, so that its info.json has its number and the old one can expire."""
-    from shardwright.report.page import write_report  # here, so that history and pin start quickly
-
     number, created = entry.version + 1, datetime.now(UTC).isoformat(timespec="seconds")
     current = None
     with suppress(DamagedError):  # which may be why it is rolled back
@@ -61,11 +62,11 @@ def _copy(old: Version, entry: Entry) -> Version:
 
 def _changes(version: Version, before: Version | None) -> Changes | None:
     """None if the version before cannot be read."""
-    from shardwright.dataset.query import open_ledger
-    from shardwright.report.changes import difference
-
     if before is None:
         return None
     with open_ledger(version) as db:
-        found = difference(db, version.info, before)
-    return Changes(**found.samples) if found else None
+        try:
+            add_ledger(db, "before", before)
+            return count_changes(db, "before", "ledger")
+        except DamagedError:
+            return None
