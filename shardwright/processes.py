@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import math
 import multiprocessing
 import os
 import shutil
@@ -11,6 +12,7 @@ import threading
 import types
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing import resource_tracker
 from multiprocessing.context import SpawnContext, SpawnProcess
@@ -22,6 +24,9 @@ import pebble
 T = TypeVar("T")
 _starting = threading.Lock()
 _EXITED_WITH_ZERO = 256
+_CGROUP = Path("/sys/fs/cgroup")
+# A container's quota and its period, in cgroup v2 and in v1.
+_CPU_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
 
 class _Process(SpawnProcess):
@@ -121,9 +126,13 @@ def exit_with_parent(scratch: Path | None = None) -> None:
 
 def usable_cores() -> int:
     """The cores that this process may use, within its affinity and a container's quota."""
-    from loky import cpu_count
-
-    return int(cpu_count())
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for names in _CPU_QUOTA_FILES:
+        with suppress(OSError, ValueError):  # the other kind of cgroup, or a quota of "max"
+            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
+            if quota > 0:
+                return min(cores, math.ceil(quota / period))
+    return cores
 
 
 class _NoPandas:
