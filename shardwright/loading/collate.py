@@ -78,6 +78,7 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> torch.Tensor:
     size = math.prod(shape) * dtype.itemsize
     if size <= _SHARED_FROM or torch.utils.data.get_worker_info() is None:
         return torch.from_numpy(np.zeros(shape, dtype))
+    # A private name, which torch's own collate uses too: the public share_memory_() is that very copy.
     return torch.from_numpy(np.empty(0, dtype)).set_(torch.UntypedStorage._new_shared(size)).view(shape)
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_unflatten  # private, but libraries register their containers here
 
 T = TypeVar("T")
 _PLAIN = (str, bytes, int, float, type(None), np.ndarray, np.generic)

@@ -48,6 +48,7 @@ def started(loader: Iterable[T]) -> Iterator[Iterator[T]]:
     try:
         yield batches
     finally:
+        # A private name: an iterator has no public way to end its workers. Without workers it lacks this one too.
         if stop := getattr(batches, "_shutdown_workers", None):
             stop()
 

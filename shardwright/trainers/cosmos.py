@@ -91,7 +91,7 @@ class Stream(torch.utils.data.IterableDataset[Sample]):
         samples = self._share(me, readers)
         if self._buffer:
             mixer = random.Random(None if self._seed is None else f"{self._seed} {self._epoch} {me}")
-            samples = webdataset.filters._shuffle(samples, self._buffer, self._buffer, rng=mixer)
+            samples = webdataset.shuffle(self._buffer, self._buffer, rng=mixer)(samples)
         finished = (self._finish(sample) for sample in samples)  # map would take a StopIteration for the end
         return (sample for sample in finished if sample is not None)
 

@@ -52,6 +52,7 @@ def smoke_test(version: Version, new: Collection[str], device: str, full: bool, 
     if sys.platform == "linux" and multiprocessing.parent_process():
         multiprocessing.set_start_method("fork", force=True)  # as trainers do; spawned workers would each import torch
         # A queue drops a batch that it has no memory to send, and the DataLoader would wait for it. A death it notices.
+        # The hook is private, and a queue has no public one.
         multiprocessing.queues.Queue._on_queue_feeder_error = _end_worker  # type: ignore[attr-defined]
     # A full test has no limit as a whole, so in its own process an alarm ends it if one batch takes too long.
     patience = timeout if full and multiprocessing.parent_process() else 0
