@@ -21,6 +21,8 @@ class BuildContext:
     schema: SampleSchema
     store: Store
     condemned: frozenset[str]
+    allows_broken: bool
+    """No share of broken rows is too much for this run."""
 
 
 class RowTask(NamedTuple):

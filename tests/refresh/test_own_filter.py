@@ -95,6 +95,12 @@ def test_a_function_that_ends_every_worker_stops_the_run_early(filtered, tmp_pat
     assert len((tmp_path / "deaths").read_text()) < 16  # of 66, at two for each row
 
 
+def test_allowing_broken_rows_lifts_the_stop_for_crashes(filtered, monkeypatch):
+    monkeypatch.setattr(crashes, "_PATIENCE", 1)
+    with pytest.raises(BlockedError, match="All 33 rows were rejected"):
+        filtered("os._exit(3)", allow=["broken"], filter={"columns": {"audio": {"include": ["wav/0.wav"]}}})
+
+
 def test_files_that_crashed_before_never_stop_a_run(filtered, tmp_path, monkeypatch):
     body = "sample['id'] in ('wav/3.wav', 'wav/20.wav') and os._exit(3) or None"
     with pytest.raises(BlockedError, match="validation"):

@@ -25,7 +25,7 @@ class CrashWatch:
     def __init__(self, context: BuildContext) -> None:
         self._context, self._lock = context, Lock()
         self._deadly: dict[tuple[str, str | None], str] = {}
-        self.on_trial = context.schema.recipe.gates.max_broken < 1
+        self.on_trial = not context.allows_broken
         """Until a row gets through."""
 
     def note(self, result: ChunkResult) -> None:
@@ -46,7 +46,7 @@ class CrashWatch:
                 raise ShardwrightError(
                     f"Stopped, because no row got through, and each of {len(self._deadly)} files ended or stalled a "
                     f"worker ({next(iter(self._deadly.values()))}). Check {suspects(self._context)}. If the files are "
-                    "to blame, build with --set gates.max_broken=1."
+                    "to blame, go on with --allow broken."
                 )
 
     def _witnesses(self, tasks: Sequence[RowTask]) -> list[int]:

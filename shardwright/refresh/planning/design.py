@@ -50,6 +50,7 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
     tokenizer = load_tokenizer(run.recipe.text, store.storage, given.tokenizer)
     encoder = identify_encoder(run.recipe)
     condemned = store.log.condemned(attempt.entry)
+    allows_broken = "broken" in run.options.allow or run.recipe.gates.max_broken >= 1
     previous = Previous(db, store, attempt.parent, condemned)
     class_list = _class_list(attempt, listing)
     classes = assign_ids((label for (label,) in db.run(_LABELS)), class_list, given.classes)
@@ -58,7 +59,7 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
     def prepare(members: set[str], which: str = "true") -> BuildContext:
         schema = make_schema(run.recipe, listing.kind, members, tokenizer, encoder)
         fingerprint(db, schema, classes.ids if "label" in members else {}, which)
-        return BuildContext(schema, store, condemned)
+        return BuildContext(schema, store, condemned, allows_broken)
 
     def learn(context: BuildContext, table: str) -> bool:
         """Try the rows in a table. Returns whether any would be kept."""
