@@ -75,9 +75,9 @@ def expire(store: Store, keep: int, grace: str) -> dict[str, Any]:
 
 
 def _garbage(store: Store, entry: Entry, retired: list[int], horizon: float) -> list[_Garbage]:
-    staying = [version.folder for number, version in entry.live.items() if number not in retired]
-    needed = {f"versions/{folder}" for folder in staying}
-    needed |= {f"shards/{shard.name}" for folder in staying for shard in store.folder(folder).info.shards}
+    remaining = [version.folder for number, version in entry.live.items() if number not in retired]
+    needed = {f"versions/{folder}" for folder in remaining}
+    needed |= {f"shards/{shard.name}" for folder in remaining for shard in store.folder(folder).info.shards}
     # These go whatever their age: a version's grace runs from when it was superseded.
     doomed = {*store.log.condemned(entry), *(f"versions/{entry.live[number].folder}" for number in retired)}
     for number in retired:

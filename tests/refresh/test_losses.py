@@ -74,6 +74,7 @@ CASES = {
     "a tiny split rolls": (kept(0, 1, split="test") + ALL[1:], {}, ALL[1:] + kept(200, 201, split="test"), {}, None),
     "new rows hide rows that went bad": (ALL, {}, gone(0, 50, "no_text") + kept(50, 300), {}, "50 of its 200.*no_text"),
     "ids come from another column": (ALL, named("main"), kept(200, 400), named("main", columns={"id": "x"}), None),
+    "clips are now cut": (ALL, named("main"), kept(200, 400), named("main", cut_to_duration=True), None),
     "blank texts beside a looser limit": (ALL, filtered(max_duration=5), BLANK, filtered(max_duration=9), SHRINKS),
     "blank texts beside a tighter limit": (ALL, {}, BLANK, filtered(max_duration=1), SHRINKS),
     "blank texts beside a new decode_time": (ALL, {}, BLANK, {"limits": {"decode_time": 9}}, SHRINKS),

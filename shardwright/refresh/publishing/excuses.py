@@ -25,12 +25,12 @@ class Excuses:
         self.renamed = {name: arrivals[path] for name, path in old.items() if name not in new and path in arrivals}
         """A source's new name, by its old one."""
         self._dropped = old.keys() - new.keys() - self.renamed.keys()
-        self._staying = old.keys() & new.keys()
+        self._in_both = old.keys() & new.keys()
         self._has_new_source = bool(arrivals)
 
     @property
     def shares_a_source(self) -> bool:
-        return bool(self._staying or self.renamed)
+        return bool(self._in_both or self.renamed)
 
     def for_leaving(self) -> str:
         """Its source left the recipe, or a setting now rejects it."""
@@ -63,7 +63,7 @@ class Excuses:
         return _any(excuses)
 
     def for_a_new_key(self) -> str:
-        return _any([_among("old.source", self.renamed), self._source_changed("columns.id")])
+        return _any([_among("old.source", self.renamed), self._source_changed("columns.id", "cut_to_duration")])
 
     def for_lacking(self, role: str) -> str:
         """Its text, say, now comes from another column."""
@@ -92,7 +92,7 @@ class Excuses:
         return key in self._changes and _is_tighter("max", *self._changes[key])
 
     def _source_changed(self, *keys: str) -> str:
-        changed = (name for name in self._staying if self._changed(*(f"sources.{name}.{key}" for key in keys)))
+        changed = (name for name in self._in_both if self._changed(*(f"sources.{name}.{key}" for key in keys)))
         return _among("old.source", changed)
 
 
