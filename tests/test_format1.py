@@ -2,6 +2,7 @@
 
 Never rebuild it. The audio's source is a tar, whose members are known by content, whatever a checkout's file times.
 masked/ holds photos with masks, whose files are known by size and time, and that release's Loader states on them.
+voices/ holds one clip with one text four times: with two reference clips, a copy of the second, and none.
 """
 
 import json
@@ -25,11 +26,15 @@ def folder(tmp_path):
     return shutil.copytree(ROOT / "tests/format1", tmp_path / "format1")
 
 
+def with_its_file_times(folder):
+    for path in (folder / "raw").rglob("*"):
+        os.utime(path, (BUILT_WITH_MTIME, BUILT_WITH_MTIME))
+    return folder
+
+
 @pytest.fixture
 def masked(folder):
-    for path in (folder / "masked/raw").rglob("*"):
-        os.utime(path, (BUILT_WITH_MTIME, BUILT_WITH_MTIME))
-    return folder / "masked"
+    return with_its_file_times(folder / "masked")
 
 
 def loader_of(saved, rank=0):
@@ -104,6 +109,15 @@ def test_an_upgrade_fetches_no_photo_and_rewrites_no_shard(masked):
     assert (summary["kept"], summary["fetched"]) == (19, 1)
     assert samples.items() <= stored(out).items()
     assert shardwright.open_dataset(out).classes == ["cat", "dog", "owl", "ant"]
+
+
+@pytest.mark.usefixtures("warm_processes")
+def test_dedup_tells_reference_clips_apart_though_that_release_did_not_hash_them(folder):
+    voices = with_its_file_times(folder / "voices")
+    summary = shardwright.build(voices / "recipe.yaml", overrides=["dedup=true"], workers=2)
+    assert (summary["kept"], summary["fetched"]) == (3, 0)
+    (copy,) = ledger_of(voices / "dataset", status="rejected")
+    assert {copy["id"], copy["duplicate_of"]} == {"bob", "bob-again"}
 
 
 @pytest.mark.filterwarnings("ignore:The state is of a run")

@@ -1,0 +1,2 @@
+destination: dataset
+sources: [raw/manifest.jsonl]
