@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from shardwright import urls
 from shardwright.storage.files import File, Files
 
+PART = 8 << 20
+"""A large file is read and written in parts of this size."""
+
 
 class Page(NamedTuple):
     """Part of a listing, with the token that asks for the next part."""
@@ -27,8 +30,8 @@ class Client:
     def read(self, url: str, start: int | None, end: int | None) -> bytes:
         return bytes(self._fs.cat_file(self._path(url), start=start, end=end))
 
-    def read_stamped(self, url: str) -> tuple[bytes, str]:
-        return self.read(url, None, None), self.stat(url).stamp
+    def read_stamped(self, url: str, start: int | None, end: int | None) -> tuple[bytes, str]:
+        return self.read(url, start, end), self.stat(url).stamp
 
     def stat(self, url: str) -> File:
         return describe(self._fs.info(self._path(url)))

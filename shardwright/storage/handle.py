@@ -15,7 +15,7 @@ import webencodings
 from shardwright import urls
 from shardwright.errors import DeniedError, ForbiddenError, ShardwrightError, StorageError
 from shardwright.storage import faults, local
-from shardwright.storage.client import Client
+from shardwright.storage.client import PART, Client
 from shardwright.storage.faults import FULL_DISK as FULL_DISK
 from shardwright.storage.files import File, Files
 from shardwright.storage.folders import by_folder
@@ -24,7 +24,6 @@ from shardwright.storage.readers import LocalReader, RangeReader
 from shardwright.storage.remote import client_for
 
 T = TypeVar("T")
-BLOCK = 8 << 20
 
 
 class Storage:
@@ -52,20 +51,23 @@ class Storage:
                 file.seek(start or 0)
                 return file.read(-1 if end is None else end - (start or 0))
 
-    def read_stamped(self, url: str) -> tuple[bytes, str]:
-        """A whole file, with the stamp that it had once it was read."""
+    def read_stamped(self, url: str, start: int | None = None, end: int | None = None) -> tuple[bytes, str]:
+        """With the stamp that the file had once it was read."""
         with self._faults(url):
             if urls.is_url(url):
-                return self._remote(url, lambda client: client.read_stamped(url))
-            with open(url, "rb", buffering=0) as file:
-                data = file.read()
-                return data, f"{len(data)}:{os.fstat(file.fileno()).st_mtime_ns}"
+                return self._remote(url, lambda client: _read_stamped(client, url, start, end))
+            with open(url, "rb", buffering=0 if end is None else -1) as file:
+                if start:
+                    file.seek(start)
+                data = file.read(-1 if end is None else end - (start or 0))
+                found = os.fstat(file.fileno())
+                return data, f"{found.st_size if start or end else len(data)}:{found.st_mtime_ns}"
 
     def read_text(self, url: str) -> str:
         """A small file of settings: UTF-8, unless a byte order mark says otherwise. Raises UnicodeError."""
         return str(webencodings.decode(self.read(url), "utf-8", errors="strict")[0])
 
-    def open(self, url: str, buffer: int = BLOCK) -> IO[bytes]:
+    def open(self, url: str, buffer: int = PART) -> IO[bytes]:
         """A seekable file. A remote one reads by ranges, so that each request is retried on its own.
 
         Reading raises ChangedError if the file is no longer the one that was opened.
@@ -145,11 +147,18 @@ class Storage:
             if self.probe(url) is None:
                 raise
             with self.open(url) as stored, _opened(content) as ours:
-                while (block := stored.read(BLOCK)) == ours.read(BLOCK):
+                while (block := stored.read(PART)) == ours.read(PART):
                     if not block:
                         return True
             return False
         return True
+
+    def add(self, url: str, path: Path) -> bool:
+        """`create`, for a file that is named after its content. Its writers cannot clash, so it may go up in parts."""
+        if urls.is_url(url) and path.stat().st_size > PART and self.probe(url) is None:
+            self.write(url, path)
+            return True
+        return self.create(url, path)
 
     def check_writable(self, folder: str) -> list[str]:
         """Raise if `folder` cannot be written. Returns warnings about its store."""
@@ -199,7 +208,7 @@ class Storage:
 
     def download(self, url: str, path: Path) -> None:
         with self.open(url) as stored, path.open("wb") as copy:
-            shutil.copyfileobj(stored, copy, BLOCK)
+            shutil.copyfileobj(stored, copy, PART)
 
     def delete(self, url: str) -> None:
         with suppress(FileNotFoundError), self._faults(url, "delete"):
@@ -273,6 +282,15 @@ def _read(client: Client, url: str, start: int | None, end: int | None) -> bytes
     except Exception as error:
         if faults.status(error) == 416:  # past the end, where a disk gives nothing
             return b""
+        raise
+
+
+def _read_stamped(client: Client, url: str, start: int | None, end: int | None) -> tuple[bytes, str]:
+    try:
+        return client.read_stamped(url, start, end)
+    except Exception as error:
+        if faults.status(error) == 416:
+            return b"", client.stat(url).stamp
         raise
 
 

@@ -59,11 +59,8 @@ class RangeReader(io.RawIOBase):
         end = min(self._position + len(buffer), self._size)
         if end <= self._position:
             return 0
-        data = self._storage.read(self._url, self._position, end)
-        now = self._storage.stat(self._url)
-        if now is None:
-            raise FileNotFoundError(self._url)
-        if now.stamp != self._stamp or len(data) != end - self._position:
+        data, stamp = self._storage.read_stamped(self._url, self._position, end)
+        if stamp != self._stamp or len(data) != end - self._position:
             raise _changed(self._url)
         buffer[: len(data)] = data
         self._position = end

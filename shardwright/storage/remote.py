@@ -12,6 +12,8 @@ from shardwright.errors import UsageError
 from shardwright.storage import faults
 from shardwright.storage.client import Client
 from shardwright.storage.hub import HubClient
+from shardwright.storage.native import NativeClient
+from shardwright.storage.native_buckets import can_express
 from shardwright.storage.s3 import S3Client
 from shardwright.storage.web import WebClient
 
@@ -19,6 +21,13 @@ _CLIENTS = {"s3://": S3Client, "http://": WebClient, "https://": WebClient, "hf:
 # Threads that start together would each make a client, at 0.3 s and 15 MB apiece. By process, since a fork may copy
 # a lock that is held.
 _making: dict[int, Lock] = {}
+_native_process: int | None = None
+
+
+def go_native() -> None:
+    """Let this process reach S3 through obstore. Only for our own workers, since obstore does not survive a fork."""
+    global _native_process
+    _native_process = os.getpid()
 
 
 def client_for(url: str, options: Mapping[str, Any]) -> Client:
@@ -35,6 +44,8 @@ def _client(pid: int, root: str, options: str) -> Client:
     if root.startswith("memory://"):
         raise UsageError("memory:// lives in one process, and workers cannot see it. Use a folder or a bucket.")
     kind = Client if urls.is_chained(root) else _CLIENTS.get(urls.split(root)[0], Client)
+    if kind is S3Client and pid == _native_process and can_express(json.loads(options)):
+        kind = NativeClient
     try:
         return kind(root, settings)
     except (ValueError, ImportError) as error:

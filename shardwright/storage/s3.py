@@ -2,7 +2,10 @@
 
 import socket
 from contextlib import closing
+from datetime import datetime
 from typing import Any
+from urllib.parse import unquote_plus
+from xml.etree import ElementTree
 
 from shardwright import urls
 from shardwright.storage import faults
@@ -26,18 +29,23 @@ class S3Client(Client):
         # With more than one, every read first asks for the object's size.
         self._fs = fsspec.filesystem("s3", **({"max_concurrency": 1} | settings))
         self._fs.retries = 1
-        self._fs.connect().meta.events.register_last("before-call.s3", _expect_nothing)
+        events = self._fs.connect().meta.events
+        events.register_last("before-call.s3", _expect_nothing)
+        events.register("before-parse.s3.ListObjectsV2", _take_keys)
 
-    def read_stamped(self, url: str) -> tuple[bytes, str]:
+    def read_stamped(self, url: str, start: int | None, end: int | None) -> tuple[bytes, str]:
         """In one request. s3fs's own read keeps the ETag to itself."""
         from fsspec.asyn import sync
 
+        span = {"Range": f"bytes={start or 0}-{'' if end is None else end - 1}"} if start or end else {}
+
         async def get() -> tuple[bytes, str]:
             bucket, _, key = self._path(url).partition("/")
-            answer = await self._fs._call_s3("get_object", Bucket=bucket, Key=key, **self._fs.req_kw)
+            answer = await self._fs._call_s3("get_object", Bucket=bucket, Key=key, **span, **self._fs.req_kw)
             with closing(answer["Body"]) as body:
                 data = await body.read()
-            return data, f"{len(data)}:{answer['ETag']}"
+            size = answer.get("ContentRange", "").rpartition("/")[2] or len(data)
+            return data, f"{size}:{answer['ETag']}"
 
         stamped: tuple[bytes, str] = sync(self._fs.loop, get)
         return stamped
@@ -64,10 +72,10 @@ class S3Client(Client):
         answer = self._fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, **query, **self._fs.req_kw)
         folders = [item["Prefix"][len(prefix) : -1] for item in answer.get("CommonPrefixes", ())]
         files = [File(name, 0, "", 0, is_folder=True) for name in folders]
-        for item in answer.get("Contents", ()):
-            if not item["Key"].endswith("/"):
-                stamp = f"{item['Size']}:{item['ETag']}"
-                files.append(File(item["Key"][len(prefix) :], item["Size"], stamp, item["LastModified"].timestamp()))
+        for name, size, etag, modified in answer["Keys"]:
+            key = unquote_plus(name) if answer.get("EncodingType") == "url" else name
+            if not key.endswith("/"):
+                files.append(File(key[len(prefix) :], int(size), f"{size}:{etag}", _seconds(modified)))
         return Page(files, answer["NextContinuationToken"] if answer.get("IsTruncated") else None)
 
     def _path(self, url: str) -> str:
@@ -80,6 +88,26 @@ def _impatient_socket(address: tuple[Any, ...]) -> socket.socket:
     if hasattr(socket, "TCP_USER_TIMEOUT"):
         made.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 2000 * READ_TIMEOUT)
     return made
+
+
+def _take_keys(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
+    """Leaves botocore only a listing's first key, which is all that s3fs looks at: its parser is ten times as slow."""
+    if response_dict["status_code"] != 200:
+        return
+    try:
+        root = ElementTree.fromstring(response_dict["body"])
+    except ElementTree.ParseError:  # which botocore reports next
+        return
+    space = root.tag[: root.tag.find("}") + 1]
+    items = root.findall(space + "Contents")
+    fields = [space + field for field in ("Key", "Size", "ETag", "LastModified")]
+    customized_response_dict["Keys"] = [[item.findtext(field) for field in fields] for item in items]
+    root[:] = [child for child in root if child.tag != space + "Contents"] + items[:1]
+    response_dict["body"] = ElementTree.tostring(root)
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
 
 
 def _expect_nothing(params: dict[str, Any], **_: Any) -> None:

@@ -53,6 +53,7 @@ class Server(ThreadingHTTPServer):
         headers = (("ETag", _etag(content)),) if self.has_etags else ()
         if span := re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("Range", "")):
             part = content[int(span[1]) : int(span[2] or len(content)) + 1]
+            headers += (("Content-Range", f"bytes {span[1]}-{int(span[1]) + len(part) - 1}/{len(content)}"),)
             return Reply(206, part, headers) if part else refusal(416, "InvalidRange")
         return Reply(200, content, headers)
 

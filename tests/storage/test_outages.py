@@ -11,11 +11,13 @@ import pytest
 
 import shardwright
 from shardwright.errors import StorageError, UsageError
-from shardwright.storage import Storage, outages, s3
+from shardwright.storage import Storage, native_buckets, outages, s3
 from shardwright.storage import web as web_client
 from tests.corpora import clip
 from tests.servers import free_port, running, wait_for
 from tests.storage.stores import refusal
+
+CLIENTS_ASKED = {"s3fs": 1, "obstore": 2}  # s3fs finds out why obstore failed
 
 
 class Clock:
@@ -88,12 +90,12 @@ def test_a_reply_that_is_cut_is_asked_for_again(aws, clock, action):
     assert len(aws.requests) == 3
 
 
-def test_no_client_retries_by_itself(aws, monkeypatch):
+def test_no_client_retries_by_itself(aws, client, monkeypatch):
     monkeypatch.setenv(outages.SETTING, "0")
     aws.intercept = refusing(9, 503, "SlowDown")
     with pytest.raises(StorageError, match="SlowDown"):
         Storage(aws.options).read("s3://bucket/a")
-    assert len(aws.requests) == 1
+    assert len(aws.requests) == CLIENTS_ASKED[client]
 
 
 def test_a_listing_goes_on_from_the_page_that_failed(aws, clock):
@@ -104,18 +106,19 @@ def test_a_listing_goes_on_from_the_page_that_failed(aws, clock):
 
 @pytest.mark.parametrize("as_date", [False, True])
 @pytest.mark.parametrize("kind", ["aws", "web"])
-def test_a_server_is_left_alone_for_as_long_as_it_asks(request, clock, kind, as_date):
-    server, began = request.getfixturevalue(kind), clock.now
-    server.files["a"] = b"data"
-    server.intercept = refusing(1, 429, "Busy", Retry_After=formatdate(began + 101, usegmt=True) if as_date else "100")
-    storage = Storage(getattr(server, "options", None))
-    assert storage.read("s3://bucket/a" if kind == "aws" else f"{server.url}/a") == b"data"
-    assert (90 < clock.now - began < 102, len(server.requests)) == (True, 2)
+def test_a_server_is_left_alone_for_as_long_as_it_asks(aws, client, clock, kind, as_date):
+    aws.files["a"], began, asked = b"data", clock.now, CLIENTS_ASKED[client] if kind == "aws" else 1
+    aws.intercept = refusing(asked, 429, "Busy", Retry_After=formatdate(began + 101, usegmt=True) if as_date else "100")
+    assert (
+        Storage(aws.options if kind == "aws" else None).read(f"{'s3:/' if kind == 'aws' else aws.url}/bucket/a")
+        == b"data"
+    )
+    assert (90 < clock.now - began < 102, len(aws.requests)) == (True, asked + 1)
 
 
 @pytest.mark.parametrize("action", ["read", "write", "web"])
 def test_a_stalled_request_is_made_again(aws, monkeypatch, action):
-    for module in (s3, web_client):
+    for module in (s3, native_buckets, web_client):
         monkeypatch.setattr(module, "READ_TIMEOUT", 1)
     aws.files["a"], storage = b"old", Storage(aws.options)
     aws.intercept = lambda request: len(aws.requests) == 1 and aws.closing.wait(10) and None
@@ -185,8 +188,8 @@ def test_a_script_without_logging_hears_of_the_wait_and_ctrl_c_ends_it(tmp_path,
         assert process.wait(20) == -signal.SIGINT
 
 
-def test_a_build_and_an_epoch_outlast_outages_and_waiting_is_no_decoding(aws, build):
-    aws.files = {f"raw/{n}.wav": clip(seed=n) for n in range(6)}
+def test_a_build_and_an_epoch_outlast_outages_and_waiting_is_no_decoding(store, build):
+    store.files = {f"raw/{n}.wav": clip(seed=n) for n in range(6)}
     down_since = {}
 
     def down_at_first(request):
@@ -196,10 +199,10 @@ def test_a_build_and_an_epoch_outlast_outages_and_waiting_is_no_decoding(aws, bu
                 return refusal(503, "ServiceUnavailable") if time.monotonic() < since + seconds else None
         return None
 
-    aws.intercept = down_at_first
-    summary = build("s3://bucket/raw", "s3://bucket/out", storage_options=aws.options, limits={"decode_time": 2})
+    store.intercept = down_at_first
+    summary = build("s3://bucket/raw", "s3://bucket/out", storage_options=store.options, limits={"decode_time": 2})
     assert (summary["kept"], summary["rejected"], len(down_since)) == (6, {}, 3)
-    data = shardwright.open_dataset("s3://bucket/out", storage_options=aws.options)
+    data = shardwright.open_dataset("s3://bucket/out", storage_options=store.options)
     down_since.clear()
     batches = list(shardwright.Loader(data, batch_size=2, num_workers=0))
     assert (len(batches), len(down_since)) == (3, 1)

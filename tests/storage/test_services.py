@@ -66,7 +66,7 @@ def test_a_source_that_is_replaced_between_ranges_is_never_spliced(aws, name):
 
 def test_a_download_of_an_object_that_shrinks_fails(aws, tmp_path):
     aws.files["a"] = bytes(9 << 20)
-    aws.intercept = lambda request: aws.files.update(a=b"short") if len(aws.requests) == 4 else None
+    aws.intercept = lambda request: aws.files.update(a=b"short") if len(aws.requests) == 3 else None
     with pytest.raises(ChangedError):
         Storage(aws.options).download("s3://bucket/a", tmp_path / "copy")
 
@@ -129,22 +129,22 @@ def test_a_destination_is_probed_without_a_trace(aws):
     assert aws.files == {}
 
 
-def test_a_store_that_ignores_conditions_is_warned_of_and_a_refresh_leaves_it_alone(aws, build):
-    aws.files, aws.keeps_conditions = {"raw/a.wav": clip()}, False
-    build("s3://bucket/raw", "s3://bucket/out", storage_options=aws.options)
-    before = dict(aws.files)
-    summary = build("s3://bucket/raw", "s3://bucket/out", storage_options=aws.options)
+def test_a_store_that_ignores_conditions_is_warned_of_and_a_refresh_leaves_it_alone(store, build):
+    store.files, store.keeps_conditions = {"raw/a.wav": clip()}, False
+    build("s3://bucket/raw", "s3://bucket/out", storage_options=store.options)
+    before = dict(store.files)
+    summary = build("s3://bucket/raw", "s3://bucket/out", storage_options=store.options)
     assert sum("Only one run at a time" in warning for warning in summary["warnings"]) == 1
-    assert aws.files == before
+    assert store.files == before
 
 
-def test_a_read_only_destination_fails_before_any_media_is_read_but_allows_a_dry_run(aws, build):
-    aws.files = {"raw/a.wav": clip()}
-    aws.intercept = lambda request: refusal(403, "AccessDenied") if request.command == "PUT" else None
+def test_a_read_only_destination_fails_before_any_media_is_read_but_allows_a_dry_run(store, build):
+    store.files = {"raw/a.wav": clip()}
+    store.intercept = lambda request: refusal(403, "AccessDenied") if request.command == "PUT" else None
     with pytest.raises(DeniedError, match=r"s3:PutObject.*read-only"):
-        build("s3://bucket/raw", "s3://bucket/out", storage_options=aws.options)
-    assert not any(path.endswith(".wav") for _, path in aws.requests)
-    assert build("s3://bucket/raw", "s3://bucket/out", storage_options=aws.options, dry_run=True)["dry_run"]
+        build("s3://bucket/raw", "s3://bucket/out", storage_options=store.options)
+    assert not any(path.endswith(".wav") for _, path in store.requests)
+    assert build("s3://bucket/raw", "s3://bucket/out", storage_options=store.options, dry_run=True)["dry_run"]
 
 
 def test_a_read_only_disk_is_found_and_the_probe_makes_no_folder(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from tests.corpora import photo, stored
 
 
 @pytest.fixture(params=["disk", "s3"])
-def root(request, tmp_path):
+def root(request, tmp_path, client):
     if request.param == "s3":
         request.getfixturevalue("minio")
         return request.getfixturevalue("bucket")()
@@ -44,13 +44,13 @@ def test_a_listing_and_a_lookup_give_one_stamp(root):
     assert len(stamps) == 2
 
 
-def test_wrong_credentials_are_not_taken_for_a_missing_file(bucket, minio):
+def test_wrong_credentials_are_not_taken_for_a_missing_file(bucket, minio, client):
     with pytest.raises(DeniedError) as caught:
         Storage({"s3://": {"key": "nobody", "secret": "hunter2"}}).stat(f"{bucket()}/a")
     assert "hunter2" not in str(caught.value)
 
 
-def test_a_missing_bucket_is_named(s3):
+def test_a_missing_bucket_is_named(s3, client):
     with pytest.raises(StorageError, match="s3://no-such-bucket/a: its bucket"):
         Storage().write("s3://no-such-bucket/a", b"")
 

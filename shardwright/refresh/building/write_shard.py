@@ -43,7 +43,7 @@ def _store(store: Store, condemned: frozenset[str], samples: pa.Table, scratch: 
         offsets, checksum = _join(samples, path)
         hashes = (tar.checksum(f"{checksum} {count}".encode()) if count else checksum for count in itertools.count())
         free = (f"{name}.tar" for name in hashes if f"shards/{name}.tar" not in condemned)
-        name = next(name for name in free if store.storage.create(store.url("shards", name), path))
+        name = next(name for name in free if store.storage.add(store.url("shards", name), path))
     store.storage.write(store.url("shards", f"{name}.idx"), struct.pack(f"<{len(offsets)}Q", *offsets))
     split, size = samples["split"][0].as_py(), offsets[-1] + len(tar.END)
     shard = Shard(name=name, split=split, samples=len(samples), bytes=size, checksum=checksum)

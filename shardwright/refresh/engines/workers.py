@@ -3,12 +3,14 @@
 import pickle
 import uuid
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 from shardwright.processes import Pool
+from shardwright.storage import go_native
 
 Context = TypeVar("Context")
 Item = TypeVar("Item")
@@ -24,9 +26,12 @@ class WorkerPool:
     def __init__(self, size: int, scratch: Path) -> None:
         self.size, self.scratch = size, scratch
         self._pool = Pool(size, _PRELOAD, scratch)
-        self.submit, self.close = self._pool.submit, self._pool.close
+        self.close = self._pool.close
         self._lock = Lock()
         self._shared: tuple[object, Path] | None = None
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        return self._pool.submit(_in_worker, function, *arguments)
 
     def share(self, value: object) -> Path:
         """A file for `shared`, for what is too large to send with every call. It must hold no credential."""
@@ -35,6 +40,11 @@ class WorkerPool:
                 self._shared = value, self.scratch / f"{uuid.uuid4().hex}.shared"
                 self._shared[1].write_bytes(pickle.dumps(value))
             return self._shared[1]
+
+
+def _in_worker(function: Callable[..., Result], *arguments: Any) -> Result:
+    go_native()
+    return function(*arguments)
 
 
 @lru_cache(1)

@@ -1,0 +1,122 @@
+"""An obstore store for each bucket. botocore finds the credentials and the endpoint, as it does for s3fs."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+from shardwright.storage.outages import READ_TIMEOUT
+
+if TYPE_CHECKING:
+    from obstore.store import S3Store
+
+# s3fs's options, with botocore's names for them.
+_ARGUMENTS = {
+    "key": "aws_access_key_id",
+    "secret": "aws_secret_access_key",
+    "token": "aws_session_token",
+    "endpoint_url": "endpoint_url",
+    "use_ssl": "use_ssl",
+}
+_OPTIONS = {*_ARGUMENTS, "anon", "profile", "requester_pays", "client_kwargs"}
+_CLIENT_KWARGS = {*_ARGUMENTS.values(), "region_name"}
+
+
+def can_express(options: Mapping[str, Any]) -> bool:
+    return options.keys() <= _OPTIONS and (options.get("client_kwargs") or {}).keys() <= _CLIENT_KWARGS
+
+
+class Buckets:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        import botocore.session
+
+        given = {ours: options[name] for name, ours in _ARGUMENTS.items() if options.get(name) is not None}
+        self._arguments = given | (options.get("client_kwargs") or {})
+        self._is_anonymous, self._pays = bool(options.get("anon")), bool(options.get("requester_pays"))
+        self._session = botocore.session.Session(profile=options.get("profile"))
+        self._lock = Lock()
+        self._clients: dict[str | None, Any] = {}
+        self._regions: dict[str, str | None] = {}
+        self._doubted: set[str] = set()
+        self._store = lru_cache(16)(self._new_store)
+
+    def store(self, bucket: str, hashes_uploads: bool = True) -> "S3Store":
+        """A new one whenever botocore has renewed the credentials."""
+        with self._lock:
+            client = self._client_of(bucket)
+            credentials = None if self._is_anonymous else client._get_credentials().get_frozen_credentials()
+            return self._store(bucket, client, credentials, hashes_uploads)
+
+    def has_folder(self, bucket: str, key: str) -> bool:
+        with self._lock:
+            client = self._client_of(bucket)
+        payer = {"RequestPayer": "requester"} if self._pays else {}
+        return "Contents" in client.list_objects_v2(Bucket=bucket, Prefix=key + "/", MaxKeys=1, **payer)
+
+    def doubt_region(self, bucket: str) -> None:
+        """obstore does not follow a bucket to another region, so its next request first asks where that is."""
+        if bucket not in self._regions:
+            self._doubted.add(bucket)
+
+    def _client_of(self, bucket: str) -> Any:
+        if bucket in self._doubted:
+            self._doubted.discard(bucket)
+            self._regions[bucket] = _region_of(bucket, self._client(None))
+        return self._client(self._regions.get(bucket))
+
+    def _client(self, region: str | None) -> Any:
+        from botocore import UNSIGNED
+        from botocore.config import Config
+
+        if region not in self._clients:
+            config = Config(
+                signature_version=UNSIGNED if self._is_anonymous else None,
+                connect_timeout=READ_TIMEOUT,
+                read_timeout=READ_TIMEOUT,
+                retries={"total_max_attempts": 1},
+            )
+            arguments = self._arguments | ({"region_name": region} if region else {})
+            self._clients[region] = self._session.create_client("s3", config=config, **arguments)
+        return self._clients[region]
+
+    def _new_store(self, bucket: str, client: Any, credentials: Any, hashes_uploads: bool) -> "S3Store":
+        """All is spelled out, since obstore takes what is not from the environment, by rules of its own."""
+        from obstore.store import S3Store
+
+        is_virtual = (client.meta.config.s3 or {}).get("addressing_style") == "virtual"
+        endpoint = client.meta.endpoint_url.replace("://", f"://{bucket}." if is_virtual else "://", 1).rstrip("/")
+        key, secret, token = credentials[:3] if credentials else ("", "", None)
+        http: Any = {"allow_http": True, "read_timeout": f"{READ_TIMEOUT}s", "timeout": "1d"}
+        if bundle := self._session.get_config_variable("ca_bundle"):
+            http["root_certificate"] = Path(bundle).read_bytes()
+        return S3Store(
+            bucket,
+            aws_endpoint_url_s3=endpoint,
+            virtual_hosted_style_request=is_virtual,
+            region=client.meta.region_name.replace("aws-global", "us-east-1"),
+            # Given even where nothing is signed, so that obstore never looks for credentials itself.
+            credential_provider=lambda: {
+                "access_key_id": key,
+                "secret_access_key": secret,
+                "token": token,
+                "expires_at": None,
+            },
+            skip_signature=credentials is None,
+            unsigned_payload=not hashes_uploads,
+            request_payer=self._pays,
+            conditional_put="etag",
+            client_options=http,
+            retry_config={"max_retries": 0},
+        )
+
+
+def _region_of(bucket: str, client: Any) -> str | None:
+    from botocore.exceptions import ClientError
+
+    try:
+        answer = client.head_bucket(Bucket=bucket)
+    except ClientError as error:  # a refusal names the region too
+        answer = error.response
+    region: str | None = answer["ResponseMetadata"]["HTTPHeaders"].get("x-amz-bucket-region")
+    return region
