@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from shardwright.errors import DeniedError, StorageError
-from shardwright.processes import Pool
 from shardwright.refresh import steps
 from shardwright.refresh.building.write_shard import write_shards
+from shardwright.refresh.engines.workers import WorkerPool
 from shardwright.storage import Storage
 from shardwright.validation.integrity import check_manifests, check_shards
 from tests.corpora import clip, edit_manifest, jsonl, reasons, shard_bytes, speech, stored, version_of, write
@@ -33,13 +33,13 @@ def is_whole(destination):
 def stored_here(monkeypatch):
     """Shards are stored by this process, in which a test can make writes fail."""
 
-    def submit(pool, function, *arguments, real=Pool.submit, **options):
+    def submit(pool, function, *arguments, real=WorkerPool.submit, **options):
         if function is not write_shards:
             return real(pool, function, *arguments, **options)
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(function, *arguments)
 
-    monkeypatch.setattr(Pool, "submit", submit)
+    monkeypatch.setattr(WorkerPool, "submit", submit)
 
 
 @pytest.mark.usefixtures("stored_here")
