@@ -1,12 +1,13 @@
 """From a manifest's records to rows, by the names of their columns."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from shardwright.errors import BadRowError, UsageError
 from shardwright.recipe.models import column_name
+from shardwright.sources.layout import Division, Part
 from shardwright.sources.row import Row, as_name, as_number
 from shardwright.sources.source_path import SourcePath
 
@@ -34,6 +35,9 @@ _MEDIA = ("audio", "image", "file")
 _NAMING = ("id", "speaker", "split", "label")
 _STARTS = ("start", "start_time", "begin", "begin_time")
 _MEDIA_FOLDERS = ("", "clips", "wavs", "wav", "audio", "images")
+_FIRST_RECORDS = 100
+_STRETCH = 2 << 20
+_LINE_COST = 50  # so that a stretch of short lines has no more rows than fit in memory
 _TRUTH = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 
 
@@ -49,6 +53,15 @@ class Embedded(NamedTuple):
 
 Record = tuple[str, Mapping[str, Any]]
 """Where it stands, and its cells."""
+Records = Callable[[SourcePath], Iterator[Record | Row]]
+Line = TypeVar("Line", bound=str | list[str] | None)
+
+
+class Stretch(NamedTuple):
+    """Consecutive records of a manifest, not parsed yet."""
+
+    records: Records
+    size: int
 
 
 def media_columns(where: SourcePath) -> set[str]:
@@ -118,21 +131,16 @@ class _Shape:
         return row
 
 
-def rows_of(
-    records: Iterable[Record | Row], where: SourcePath, defaults: Mapping[str, str] | None = None
-) -> Iterator[Row]:
-    """A record that is a Row already is one that could not be parsed. `defaults` are a layout's own column names."""
-    names: dict[str, None] = {}
-    roles: set[tuple[str, str]] = set()
+class _Converter:
+    """Makes rows of records, and keeps the names and the roles of the columns that it met."""
 
-    @lru_cache(256)
-    def shape_of(keys: tuple[str, ...]) -> _Shape:
-        shape = _Shape(keys, where, defaults)
-        names.update(dict.fromkeys(shape.names))
-        roles.update(shape.roles.items())
-        return shape
+    def __init__(self, where: SourcePath, defaults: Mapping[str, str] | None) -> None:
+        self._where, self._defaults = where, defaults
+        self.names: dict[str, None] = {}
+        self.roles: set[tuple[str, str]] = set()
 
-    def convert(records: Iterable[Record | Row], base: str) -> Iterator[Row]:
+    def rows(self, records: Iterable[Record | Row], base: str) -> Iterator[Row]:
+        where, shape_of = self._where, lru_cache(256)(self._shape)
         for record in records:
             if isinstance(record, Row):
                 yield record
@@ -150,15 +158,74 @@ def rows_of(
                 row.id = f"{row.id}#{index + 1}" if index and row.id else row.id
                 yield row
 
-    records = iter(records)
-    first = list(islice(records, 100))
-    early = list(convert(first, where.folder))
-    base = where.find_base(dict.fromkeys(row.path for row in early if not row.part), _MEDIA_FOLDERS)
-    yield from convert(chain(first, records), base)
-    if names:
-        _check_columns(list(names), roles, early, where)
-    elif early:
-        raise UsageError(f"No row of {where.url} could be read. Mend it, starting with {early[0].detail}")
+    def begin(self, first: list[Record | Row]) -> tuple[list[Row], str]:
+        """The rows of a manifest's first records, and the folder that their paths start from."""
+        early = list(self.rows(first, self._where.folder))
+        return early, self._where.find_base(dict.fromkeys(row.path for row in early if not row.part), _MEDIA_FOLDERS)
+
+    def check(self, early: list[Row]) -> None:
+        if self.names:
+            _check_columns(list(self.names), self.roles, early, self._where)
+        elif early:
+            raise UsageError(f"No row of {self._where.url} could be read. Mend it, starting with {early[0].detail}")
+
+    def _shape(self, keys: tuple[str, ...]) -> _Shape:
+        shape = _Shape(keys, self._where, self._defaults)
+        self.names |= dict.fromkeys(shape.names)
+        self.roles |= set(shape.roles.items())
+        return shape
+
+
+def rows_of(
+    records: Iterable[Record | Row], where: SourcePath, defaults: Mapping[str, str] | None = None
+) -> Iterator[Row]:
+    """A record that is a Row already is one that could not be parsed. `defaults` are a layout's own column names."""
+    converter, records = _Converter(where, defaults), iter(records)
+    first = list(islice(records, _FIRST_RECORDS))
+    early, base = converter.begin(first)
+    yield from converter.rows(chain(first, records), base)
+    converter.check(early)
+
+
+def rows_in_parts(stretches: Iterable[Stretch], where: SourcePath, defaults: Mapping[str, str] | None) -> Division:
+    """What `rows_of` gives for the records of all the stretches."""
+    converter, stretches = _Converter(where, defaults), iter(stretches)
+    begun: list[Stretch] = []
+    first: list[Record | Row] = []
+    while len(first) < _FIRST_RECORDS and (stretch := next(stretches, None)):
+        begun.append(stretch)
+        first += islice(stretch.records(where), _FIRST_RECORDS - len(first))
+    early, base = converter.begin(first)
+
+    def finish() -> None:
+        for names, roles in where.findings.from_parts:
+            converter.names |= names
+            converter.roles |= roles
+        converter.check(early)
+
+    parts = (Part(partial(_part_rows, records, base, defaults), size) for records, size in chain(begun, stretches))
+    return Division(parts, finish)
+
+
+def _part_rows(records: Records, base: str, defaults: Mapping[str, str] | None, where: SourcePath) -> Iterator[Row]:
+    converter = _Converter(where, defaults)
+    yield from converter.rows(records(where), base)
+    where.findings.from_parts.append((converter.names, converter.roles))
+
+
+def in_stretches(
+    lines: Iterable[tuple[int, Line]], parse: Callable[[list[tuple[int, Line]], SourcePath], Iterator[Record | Row]]
+) -> Iterator[Stretch]:
+    """Numbered lines, as text or as cells. Finding them is quick, so one process does that for all the others."""
+    some, size = [], 0
+    for numbered in lines:
+        some.append(numbered)
+        size += _LINE_COST + len(line if isinstance(line := numbered[1], str) else "".join(line or ()))
+        if size >= _STRETCH:
+            yield Stretch(partial(parse, some), size)
+            some, size = [], 0
+    if some:
+        yield Stretch(partial(parse, some), size)
 
 
 def _is_blank(value: Any) -> bool:

@@ -1,32 +1,45 @@
-"""From a source's path to its rows: expand the pattern, and recognise what each match is."""
+"""From a source's path to what has to be read: expand the pattern, and recognise what each match is."""
 
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
-from shardwright.sources.layouts import LAYOUTS, coco, folder, huggingface
+from shardwright.sources.layout import Layout
+from shardwright.sources.layouts import FOLDER, LAYOUTS
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of, split_in
-from shardwright.sources.source_path import Findings, Layout, SourcePath
+from shardwright.sources.source_path import Findings, SourcePath
 from shardwright.storage import Storage
 
-# Layouts of which a folder normally holds many files that belong together.
-_IN_PARTS = ("tar", "parquet")
+Found = tuple[Layout, SourcePath]
 
 
-def read_source(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> Iterator[Row]:
-    for match in _matches(storage, recipe, source, findings):
-        for layout, where in _recognise(match):
-            findings.layouts[layout.name] = None
-            for row in layout.rows(where):
-                row.split = source.split or row.split or where.split
-                if row.label and not row.label.isascii():  # macOS stores an accent as a character of its own
-                    row.label = unicodedata.normalize("NFC", row.label)
-                yield row
+def discover(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> list[Found]:
+    """The files and folders to read, in order. Each has findings of its own, to be given to `add_findings`."""
+    found = [item for match in _matches(storage, recipe, source, findings) for item in _recognise(match)]
+    findings.layouts |= dict.fromkeys(layout.name for layout, _ in found)
+    return [(layout, where.afresh()) for layout, where in found]
+
+
+def add_findings(findings: Findings, layout: Layout, where: SourcePath) -> None:
+    """Of a file or folder that has been read, to its source's."""
+    if layout.is_container and where.findings.classes and findings.classes not in (None, where.findings.classes):
+        raise where.error("its class names differ from those of the files before it. Save them with one list")
+    findings.add(where.findings)
+
+
+def completed(rows: Iterable[Row], where: SourcePath) -> Iterator[Row]:
+    """With what holds in every layout."""
+    fixed_split, own_split = where.source.split, where.split
+    for row in rows:
+        row.split = fixed_split or row.split or own_split
+        if row.label and not row.label.isascii():  # macOS stores an accent as a character of its own
+            row.label = unicodedata.normalize("NFC", row.label)
+        yield row
 
 
 def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> list[SourcePath]:
@@ -45,7 +58,7 @@ def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Finding
             raise UsageError(f"Nothing matches the source {source.path}. Check the path; only * is a pattern.")
     for url, is_folder in found:
         real, destination = (u if urls.is_url(u) else os.path.realpath(u) for u in (url, recipe.destination))
-        written = (urls.join(destination, own) for own in ("shards", "versions", "receipts", "commits"))
+        written = (urls.join(destination, own) for own in ("shards", "versions", "receipts", "commits", "listings"))
         if (is_folder and urls.relative(destination, real) is not None) or any(
             urls.relative(real, w) is not None for w in written
         ):
@@ -85,12 +98,12 @@ def _expand(storage: Storage, folder: str, segments: list[str]) -> Iterator[tupl
                 yield from _expand(storage, urls.join(folder, file.name), rest)
 
 
-def _recognise(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
+def _recognise(where: SourcePath) -> list[Found]:
     named = where.source.layout
     if named is not None and named not in LAYOUTS:
         raise UsageError(f'There is no layout "{named}". Choose from {", ".join(LAYOUTS)}.')
     if where.only is not None:
-        return [(folder.LAYOUT, where)]
+        return [(FOLDER, where)]
     if not where.is_folder:
         layout = LAYOUTS[named] if named else _layout_of(where)
         if layout is None or layout.of_folder:
@@ -101,13 +114,13 @@ def _recognise(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
         return [(layout, where)]
     if named and LAYOUTS[named].of_folder:
         return [(LAYOUTS[named], where)]
-    if named in (None, "huggingface", "parquet") and (files := huggingface.data_files(where)):
-        return [(huggingface.LAYOUT, file) for file in files]
-    if found := _manifests_in(where) or _manifests_by_split(where):
+    if found := (
+        _claimed(where, outranking=True)
+        or _manifests_in(where)
+        or _manifests_by_split(where)
+        or _claimed(where, outranking=False)
+    ):
         return found
-    if named in (None, "coco") and (files := coco.caption_files(where)):
-        where.findings.chosen += [file.title for file in files]
-        return [(coco.LAYOUT, file) for file in files]
     if named:
         raise where.error(f"this folder holds no {named} manifest. Give the file itself, or leave the layout out")
     return [(next(layout for layout in LAYOUTS.values() if layout.of_folder and layout.recognises(where)), where)]
@@ -126,34 +139,42 @@ def _layout_of(where: SourcePath, strictly: bool = False) -> Layout | None:
             f"{where.title} cannot be read as {where.source.encoding} text, so it was not taken for a manifest. If it "
             "is one, give it as the source."
         )
-    suffixes = where.name.lower().removesuffix(".gz").rpartition(".")[2]
-    by_name = {"csv": "table", "tsv": "table", "jsonl": "json", "json": "json", "ndjson": "json"}.get(suffixes)
+    ending = where.name.lower().removesuffix(".gz").rpartition(".")[2]
     certain = not strictly or re.match(r"(metadata|manifest)\.(csv|tsv|jsonl)", where.name, re.I)
-    return LAYOUTS[by_name] if by_name and certain else None
+    return next((layout for layout in LAYOUTS.values() if certain and ending in layout.endings), None)
 
 
-def _manifests_in(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
+def _claimed(where: SourcePath, outranking: bool) -> list[Found]:
+    for layout in LAYOUTS.values():
+        if layout.outranks_manifests == outranking and (files := layout.claims(where)):
+            return [(layout, file) for file in files]
+    return []
+
+
+def _manifests_in(where: SourcePath) -> list[Found]:
     """The manifests that stand for a folder: the only one, one for each split, or all the parts of one table."""
-    found = _without_covered(where, _candidates(where))
+    candidates = list(_candidates(where))
+    names = {file.name for _, file in candidates}
+    found = [(layout, file) for layout, file in candidates if not layout.gives_way(file, where, names)]
     if not found:
         return []
     splits = [split_in(file.name) for _, file in found]
-    in_parts = found[0][0].name in _IN_PARTS
+    belong_together = found[0][0].is_container
     one_each = len(found) == 1 or (all(splits) and len(set(splits)) == len(splits))
-    if len({layout.name for layout, _ in found}) > 1 or not (in_parts or one_each):
+    if len({layout.name for layout, _ in found}) > 1 or not (belong_together or one_each):
         listed = ", ".join(f"{file.name} ({layout.name})" for layout, file in found[:12])
         raise where.error(
             f"this folder holds several manifests: {listed}. Give one of them as the source, or a * pattern for "
             f"several, or ignore them with {where.setting('layout')}=folder"
         )
-    if not in_parts:
+    if not belong_together:
         where.findings.chosen += [file.title for _, file in found]
     return [
         (layout, replace(file, split=split or file.split)) for (layout, file), split in zip(found, splits, strict=True)
     ]
 
 
-def _candidates(where: SourcePath) -> Iterator[tuple[Layout, SourcePath]]:
+def _candidates(where: SourcePath) -> Iterator[Found]:
     names = [name for name, file in where.neighbours.items() if not file.is_folder]
     media = {name.partition(".")[0] for name in names if kind_of(name)}
     for name in (name for name in names if not kind_of(name)):
@@ -164,24 +185,7 @@ def _candidates(where: SourcePath) -> Iterator[tuple[Layout, SourcePath]]:
             yield layout, where.at(name)
 
 
-def _without_covered(
-    where: SourcePath, candidates: Iterator[tuple[Layout, SourcePath]]
-) -> list[tuple[Layout, SourcePath]]:
-    """Leave out files that repeat what their neighbours hold."""
-    found = {file.name: (layout, file) for layout, file in candidates}
-    unpacked = any(file.is_folder or kind_of(name) for name, file in where.neighbours.items())
-    kept = []
-    for name, (layout, file) in found.items():
-        if layout.name == "tar" and unpacked and not where.source.layout:  # a download beside its content
-            where.warn(f"The archive {file.title} was left out. To use it, make it a source of its own.")
-        elif layout.name == "commonvoice" and "train.tsv" in found and not is_split(name.partition(".")[0]):
-            where.warn(f"{file.title} was left out in favour of the split lists. To use it, give it as the source.")
-        elif not (name.lower().startswith("wav.scp") and found.keys() & {"segments", "segments.gz"}):
-            kept.append((layout, file))
-    return kept
-
-
-def _manifests_by_split(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
+def _manifests_by_split(where: SourcePath) -> list[Found]:
     """As in train/metadata.csv beside test/metadata.csv."""
     splits = [
         where.at(n, split=n, is_folder=True) for n, file in where.neighbours.items() if file.is_folder and is_split(n)
@@ -191,4 +195,4 @@ def _manifests_by_split(where: SourcePath) -> list[tuple[Layout, SourcePath]]:
         return []
     if others := [name for name, file in where.neighbours.items() if file.is_folder and not is_split(name)]:
         where.warn(f"Only the split folders were read, not {', '.join(others[:6])}. To use one, make it a source too.")
-    return [item for split, items in zip(splits, found, strict=True) for item in items or [(folder.LAYOUT, split)]]
+    return [item for split, items in zip(splits, found, strict=True) for item in items or [(FOLDER, split)]]

@@ -2,17 +2,17 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import webencodings
 
 from shardwright.errors import UsageError
 from shardwright.recipe.models import Limits
-from shardwright.storage import Storage
 
 _BLOCK = 1 << 16
 _FREE_EXPANSION = 64 << 20
+Opener = Callable[[], IO[bytes]]
 GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
@@ -20,11 +20,11 @@ def expands_too_far(unpacked: int, packed: int, limits: Limits) -> bool:
     return unpacked > _FREE_EXPANSION + limits.expansion * packed
 
 
-def read_text(storage: Storage, url: str, encoding: str, limits: Limits, setting: str) -> Iterator[str]:
+def read_text(opener: Opener, url: str, encoding: str, limits: Limits, setting: str) -> Iterator[str]:
     """The decoded file in pieces."""
     newlines, start = 0, True
     try:
-        with storage.open(url) as stored:
+        with opener() as stored:
             for text in webencodings.iter_decode(_blocks(stored, url, limits), encoding, errors="strict")[0]:
                 if start and "\0" in text[:4]:
                     raise UsageError(
@@ -46,10 +46,10 @@ def read_text(storage: Storage, url: str, encoding: str, limits: Limits, setting
 
 
 def read_lines(
-    storage: Storage, url: str, encoding: str, limits: Limits, setting: str
+    opener: Opener, url: str, encoding: str, limits: Limits, setting: str
 ) -> Iterator[tuple[int, str | None]]:
     number, rest, too_long, end, limit = 0, "", False, "", int(limits.line)
-    for text in read_text(storage, url, encoding, limits, setting):
+    for text in read_text(opener, url, encoding, limits, setting):
         if not end and ("\n" in text or "\r" in text[:-1]):
             end = "\n" if "\n" in text else "\r"  # spreadsheets on a Mac end lines with \r alone
         *lines, rest = (rest + text).split(end or "\n")

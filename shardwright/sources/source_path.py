@@ -1,16 +1,20 @@
-"""A file or folder of a source, with what a layout needs to read it."""
+"""A file or folder of a source, with what a layout needs to read it.
+
+A file's rows are cached, so its layout reaches storage only through here, which notes what they depend on.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import IO, Any
 
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
 from shardwright.sources.lines import read_lines, read_text
+from shardwright.sources.marks import mark_of
 from shardwright.sources.row import Row, is_hidden, kind_of
 from shardwright.storage import File, Storage
 
@@ -29,11 +33,38 @@ class Findings:
     chosen: list[str] = field(default_factory=list)
     """The manifests that were found in a folder."""
     left_out: set[str] = field(default_factory=set)
+    seen_columns: set[str] = field(default_factory=set)
+    """Of those that the recipe names."""
+    excluded_values: set[tuple[str, str]] = field(default_factory=set)
+    """Of the recipe's exclusions, each that a row has met, with its column."""
     classes: list[str] | None = None
+    unless_classes: str | None = None
+    """A warning that holds only if no list of classes has been found so far."""
+    from_parts: list[Any] = field(default_factory=list)
+    """What the parts of a Division leave for its `finish`."""
+    marks: dict[str, str | None] | None = None
+    """By URL, the mark that each file had before it was read."""
+    probes: dict[str, bool | None] = field(default_factory=dict)
+    """By URL, what was only looked for: whether it is a folder, or None if it is not there."""
 
     @property
     def layout(self) -> str:
         return ", ".join(self.layouts) + (f" ({', '.join(self.chosen[:6])})" if self.chosen else "")
+
+    def add(self, later: "Findings") -> None:
+        self.warnings |= later.warnings
+        self.left_out |= later.left_out
+        self.seen_columns |= later.seen_columns
+        self.excluded_values |= later.excluded_values
+        self.classes = self.classes if later.classes is None else later.classes
+        if later.unless_classes and not self.classes:
+            self.warnings[later.unless_classes] = None
+
+    def add_part(self, part: "Findings") -> None:
+        """A part reads only its own file, so it has no marks."""
+        self.add(part)
+        self.from_parts += part.from_parts
+        self.probes = part.probes | self.probes
 
 
 @dataclass(frozen=True)
@@ -66,9 +97,27 @@ class SourcePath:
         return {file.name: file for file in self.storage.ls(self.folder) if not is_hidden(file.name)}
 
     @cached_property
+    def holds_media_or_folders(self) -> bool:
+        return any(file.is_folder or kind_of(name) for name, file in self.neighbours.items())
+
+    @cached_property
+    def file(self) -> File:
+        """One that is missing is explained when it is opened."""
+        return self.storage.stat(self.url) or File(self.name, 0, "", 0)
+
+    @cached_property
     def head(self) -> list[str]:
         """The first lines that hold anything."""
         return list(islice((line for _, line in self.lines() if line and line.strip()), 50))
+
+    @cached_property
+    def start(self) -> str:
+        """The first piece of its text."""
+        return next(self.pieces(), "")
+
+    def afresh(self) -> "SourcePath":
+        """With findings of its own, and nothing remembered."""
+        return replace(self, findings=Findings(self.findings.root, chosen=self.findings.chosen))
 
     def at(self, *path: str, split: str | None = None, is_folder: bool = False) -> "SourcePath":
         return replace(self, url=urls.join(self.folder, *path), is_folder=is_folder, split=split or self.split)
@@ -77,7 +126,7 @@ class SourcePath:
         """The first of these files that exists in this folder, plain, compressed or with its ending in capitals."""
         capitals = [re.sub(r"\.\w+$", lambda ending: ending[0].upper(), name) for name in names]
         for name in dict.fromkeys([*names, *(name + ".gz" for name in names), *capitals]):
-            file = self.storage.probe(urls.join(self.folder, name))
+            file = self.probe(urls.join(self.folder, name))
             if file is not None and not file.is_folder:
                 return self.at(name)
         return None
@@ -86,12 +135,26 @@ class SourcePath:
         inside = urls.relative(url, self.findings.root)
         return url if inside is None else inside
 
+    def probe(self, url: str) -> File | None:
+        file = self.storage.probe(url)
+        self.findings.probes.setdefault(url, file and file.is_folder)
+        return file
+
+    def note_marks(self) -> None:
+        """Of this file, and from now on of each that is opened for it."""
+        self.findings.marks = {self.url: mark_of(self.storage, self.url)}
+
+    def open(self) -> IO[bytes]:
+        if self.findings.marks is not None and self.url not in self.findings.marks:
+            self.findings.marks[self.url] = mark_of(self.storage, self.url)
+        return self.storage.open(self.url)
+
     def lines(self) -> Iterator[tuple[int, str | None]]:
         """Numbered lines without their ends; None for one that is past the limit."""
-        return read_lines(self.storage, self.url, self.source.encoding, self.recipe.limits, self.setting("encoding"))
+        return read_lines(self.open, self.url, self.source.encoding, self.recipe.limits, self.setting("encoding"))
 
     def pieces(self) -> Iterator[str]:
-        return read_text(self.storage, self.url, self.source.encoding, self.recipe.limits, self.setting("encoding"))
+        return read_text(self.open, self.url, self.source.encoding, self.recipe.limits, self.setting("encoding"))
 
     def walk(self) -> Iterator[tuple[str, list[File]]]:
         """Each folder at or below this one, as its relative path and its files."""
@@ -121,7 +184,7 @@ class SourcePath:
         some = [path for path in map(_posix, paths) if path and path.isprintable()]
         for base in [self.source.root] if self.source.root else (urls.join(self.folder, c) for c in candidates):
             possible = (path if path.startswith("/") else urls.join(base, path) for path in some)
-            if any(self.may_read(url) and self.storage.probe(url) for url in possible):
+            if any(self.may_read(url) and self.probe(url) for url in possible):
                 return base
         return None
 
@@ -173,13 +236,6 @@ class SourcePath:
     @cached_property
     def _reach(self) -> tuple[str, ...] | None:
         return _reach(self.url) if urls.is_url(self.url) else None
-
-
-class Layout(NamedTuple):
-    name: str
-    recognises: Callable[[SourcePath], bool]
-    rows: Callable[[SourcePath], Iterator[Row]]
-    of_folder: bool = False
 
 
 def _reach(url: str) -> tuple[str, ...]:

@@ -4,12 +4,13 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 from shardwright.progress import count
 from shardwright.recipe.models import column_name
-from shardwright.sources.columns import Record, media_columns, no_media_column, roles_of
+from shardwright.sources.columns import Record, Stretch, in_stretches, media_columns, no_media_column, roles_of
 from shardwright.sources.row import Row, kind_of
 from shardwright.sources.source_path import SourcePath
 
@@ -19,6 +20,7 @@ _DECIMAL_COMMA = re.compile(r"\s*-?\d+,\d+\s*")
 _SECONDS = ("duration", "offset", "end", "ref_duration")
 _MAX_CELL_LINES = 200
 Lines = Iterator[tuple[int, str | None]]
+LineOrCells = tuple[int, str | list[str] | None]
 csv.field_size_limit(2**31 - 1)  # limits.line bounds it
 
 
@@ -27,6 +29,11 @@ class Header(NamedTuple):
     delimiter: str
     quoted: bool
     names: list[str]
+
+    @property
+    def is_spaced(self) -> bool:
+        """Typed as "a, b, c"."""
+        return self.delimiter + " " in self.line
 
 
 def find_header(where: SourcePath) -> Header | None:
@@ -41,7 +48,7 @@ def find_header(where: SourcePath) -> Header | None:
     return max(headers, key=lambda header: (len(roles_of(header.names, where)), len(header.names)), default=None)
 
 
-def read_table(where: SourcePath) -> Iterator[Record | Row]:
+def read_table(where: SourcePath) -> Iterator[Stretch]:
     header = find_header(where)
     if header is None:
         if readings := [_header(line, mark).names for line in where.head[:5] for mark in _DELIMITERS]:
@@ -51,17 +58,29 @@ def read_table(where: SourcePath) -> Iterator[Record | Row]:
     names, width, roles = header.names, len(header.names), roles_of(header.names, where)
     if twice := [name for name in roles.values() if names.count(name) > 1]:
         raise where.error(f'the header has the column "{twice[0]}" twice. Rename or remove one')
-    numeric, media = _numeric_columns(header, roles, where), max(map(names.index, media_columns(where) & {*names}))
-    bare_text = None if header.quoted else roles.get("text")
-    lines = where.lines()
+    lines, media = where.lines(), _media_cell(header, where)
     for number, line in takewhile(lambda numbered: numbered[1] != header.line, lines):
         above = (line or "").split(header.delimiter)
         if len(above) >= width > 1 and kind_of(above[media].strip(' "')):
             raise where.error("this row stands above the header, as after sorting. Move the header to the top", number)
-    for number, cells in _records(lines, header, where):
+    yield from in_stretches(_with_quotes_read(lines, header, where), partial(_records, header))
+
+
+def _media_cell(header: Header, where: SourcePath) -> int:
+    return max(map(header.names.index, media_columns(where) & {*header.names}))
+
+
+def _records(header: Header, lines: list[LineOrCells], where: SourcePath) -> Iterator[Record | Row]:
+    names, width, roles = header.names, len(header.names), roles_of(header.names, where)
+    numeric, media = _numeric_columns(header, roles, where), _media_cell(header, where)
+    bare_text, spaced = None if header.quoted else roles.get("text"), header.is_spaced
+    for number, cells in lines:
         if cells is None:
             yield where.long_line(number)
             continue
+        if isinstance(cells, str):
+            cells = cells.split(header.delimiter)
+            cells = [cell.lstrip(" ") for cell in cells] if spaced else cells
         if len(cells) != width or "." not in cells[media]:  # anything but an ordinary row
             if not "".join(cells).strip() or _names(cells) == names:
                 continue  # an empty row, or the header again where files were joined
@@ -116,10 +135,13 @@ def _parse(text: str, delimiter: str, skip_spaces: bool = False) -> list[str] | 
         return None
 
 
-def _records(lines: Lines, header: Header, where: SourcePath) -> Iterator[tuple[int, list[str] | None]]:
-    """Cells by line number. A quote that does not close properly is a character, and never swallows the next rows."""
+def _with_quotes_read(lines: Lines, header: Header, where: SourcePath) -> Iterator[LineOrCells]:
+    """A row with quoted cells may span lines, so it comes as its cells, and any other as its line.
+
+    A quote that does not close properly is a character, and never swallows the next rows.
+    """
     ahead: deque[tuple[int, str | None]] = deque()
-    spaced = header.delimiter + " " in header.line  # typed as "a, b, c"
+    spaced = header.is_spaced
 
     def looks_like_row(line: str) -> bool:
         cells = line.split(header.delimiter)
@@ -150,11 +172,7 @@ def _records(lines: Lines, header: Header, where: SourcePath) -> Iterator[tuple[
 
     while item := ahead.popleft() if ahead else next(lines, None):
         number, line = item
-        cells = None
-        if line is not None:
-            if header.quoted and '"' in line:
-                cells = _parse(line, header.delimiter, spaced) or join_lines(line)
-            if cells is None:
-                cells = line.split(header.delimiter)
-                cells = [cell.lstrip(" ") for cell in cells] if spaced else cells
-        yield number, cells
+        if header.quoted and line and '"' in line:
+            yield number, _parse(line, header.delimiter, spaced) or join_lines(line) or line
+        else:
+            yield item

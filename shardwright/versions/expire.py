@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from shardwright import urls
+from shardwright.dataset import listings
 from shardwright.dataset.log import Entry
 from shardwright.dataset.manifests import OWN_FILES
 from shardwright.dataset.store import FOLDER, RECEIPT, SHARD, Store
@@ -57,6 +58,7 @@ def expire(store: Store, keep: int, grace: str) -> dict[str, Any]:
         )
         if not (retired or condemned) or store.log.append(following):
             break
+    garbage += _unused_listings(store, entry, horizon)
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(store.storage.delete, (item.url for item in garbage)))
     if not urls.is_url(store.destination):
@@ -93,7 +95,8 @@ def _garbage(store: Store, entry: Entry, retired: list[int], horizon: float) -> 
 def _own_files(store: Store) -> list[_Garbage]:
     """Only names that shardwright gives: anything else in the destination is somebody's own."""
     found = []
-    for folder, pattern in (("shards", SHARD), ("receipts", RECEIPT), ("commits", UNFINISHED)):
+    patterns = {"shards": SHARD, "receipts": RECEIPT, "commits": UNFINISHED, listings.FOLDER: UNFINISHED}
+    for folder, pattern in patterns.items():
         for file in store.storage.ls(store.url(folder)):
             if UNFINISHED.fullmatch(file.name):
                 found.append(_Garbage("", store.url(folder, file.name), file))
@@ -108,6 +111,16 @@ def _own_files(store: Store) -> list[_Garbage]:
             elif FOLDER.fullmatch(folder) and OWN_FILES.fullmatch(f"{inner}/{file.name}".lstrip("/")):
                 found.append(_Garbage(f"versions/{folder}", url, file))
     return found
+
+
+def _unused_listings(store: Store, entry: Entry, horizon: float) -> list[_Garbage]:
+    """They need no condemning: a build that misses one lists its source again."""
+    used = listings.used_by(store, entry.version)
+    return [
+        _Garbage("", store.url(listings.FOLDER, file.name), file)
+        for file in store.storage.ls(store.url(listings.FOLDER))
+        if listings.BLOCK.fullmatch(file.name) and file.name not in used and file.modified <= horizon
+    ]
 
 
 def _remove_empty_folders(store: Store, condemned: list[str]) -> None:

@@ -9,7 +9,7 @@ import pytest
 from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import LedgerRow, schema_of
 from shardwright.refresh.listing.identity import identify
-from shardwright.refresh.listing.read import _SCHEMA as LISTED
+from shardwright.refresh.listing.lister import SCHEMA as LISTED
 
 
 def row(name="a", file="a.wav", **cells):

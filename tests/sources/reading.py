@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from shardwright.recipe import load_recipe
-from shardwright.sources.discovery import read_source
+from shardwright.sources.discovery import add_findings, completed, discover
+from shardwright.sources.layout import Division
 from shardwright.sources.source_path import Findings
 from shardwright.storage import Storage
 
@@ -24,6 +25,20 @@ class Read(NamedTuple):
     @property
     def warnings(self):
         return "\n".join(self.findings.warnings)
+
+
+def read_source(storage, recipe, source, findings):
+    """Each part is listed with findings of its own, as in a worker."""
+    for layout, where in discover(storage, recipe, source, findings):
+        rows = layout.read(where)
+        if isinstance(rows, Division):
+            for part in rows.parts:
+                yield from completed(part.rows(own := where.afresh()), own)
+                where.findings.add_part(own.findings)
+            rows.finish()
+        else:
+            yield from completed(rows, where)
+        add_findings(findings, layout, where)
 
 
 def stream(path, recipe=None, findings=None, **source):

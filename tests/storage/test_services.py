@@ -16,13 +16,14 @@ from fsspec.implementations.memory import MemoryFileSystem
 from shardwright.dataset.database import Database
 from shardwright.errors import ChangedError, DeniedError
 from shardwright.recipe import Recipe
+from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.file_stats import stamp_files
-from shardwright.sources.discovery import read_source
 from shardwright.sources.source_path import Findings
 from shardwright.storage import Storage
 from tests.corpora import clip, jsonl, photo
 from tests.sources.hub import serving
 from tests.sources.makers import parquet, tar
+from tests.sources.reading import read_source
 from tests.storage.stores import Reply, refusal
 
 
@@ -35,7 +36,7 @@ def stamp(tmp_path, storage, urls):
     """The URLs that were found, and the warnings."""
     with closing(Database(tmp_path)) as db:
         db.create("wanted", pa.table({"url": urls}))
-        warnings = stamp_files(db, storage, "FROM wanted")
+        warnings = stamp_files(db, Crew(None, None), storage, "FROM wanted")
         return {url for (url,) in db.run("SELECT url FROM stamps")}, warnings
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright.progress import count
-from shardwright.recipe.models import ColumnFilter, column_name
+from shardwright.recipe.models import ColumnFilter, Recipe, column_name
 from shardwright.sources.row import Row, as_name, as_number
 
 
@@ -15,11 +15,12 @@ class Exclusion(NamedTuple):
 
 
 class Condition:
-    def __init__(self, name: str, settings: ColumnFilter) -> None:
+    def __init__(self, name: str, settings: ColumnFilter, matched: set[tuple[str, str]]) -> None:
+        """`matched` collects the name and the value of each exclusion that a row has met."""
         self._name, self._column, self._settings = name, column_name(name), settings
         self._key = f"filter.columns.{name}"
         self._excluded, self._included = set(settings.exclude), set(settings.include or ())
-        self._matched: set[str] = set()
+        self._matched = matched
 
     def judge(self, row: Row) -> Exclusion | None:
         key, value = self._key, row.value(self._column)
@@ -28,7 +29,7 @@ class Condition:
             return None
         spellings = {word, word.lower()} if word.lower() in ("true", "false") else {word, str(value).strip()}
         if spellings & self._excluded:
-            self._matched |= spellings
+            self._matched.update((self._name, value) for value in spellings & self._excluded)
             return Exclusion(f"{key}.exclude", f"{key} excludes its value")
         if self._settings.include is not None and not spellings & self._included:
             problem = "does not include its value" if word else f"needs a value, and it has no {self._name}"
@@ -51,11 +52,15 @@ class Condition:
 
     def warnings(self) -> Iterator[str]:
         """A misspelt speaker would pass for erased. The value is not quoted, since warnings stand in the report."""
-        if idle := self._excluded - self._matched:
+        if idle := {(self._name, value) for value in self._excluded} - self._matched:
             yield (
                 f"{self._key} excludes {count(len(idle), 'value')} that no row has. Check the spelling and the letter "
                 "case."
             )
+
+
+def conditions_of(recipe: Recipe, matched: set[tuple[str, str]]) -> list[Condition]:
+    return [Condition(name, settings, matched) for name, settings in recipe.filter.columns.items()]
 
 
 def exclude(row: Row, conditions: Sequence[Condition]) -> str | None:

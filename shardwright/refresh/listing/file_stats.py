@@ -1,61 +1,58 @@
 """Looking up the size and the stamp of each file that a manifest names."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain, groupby, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pebble import ProcessExpired
 
 from shardwright import urls
 from shardwright.dataset.database import Database
 from shardwright.errors import DeniedError
 from shardwright.progress import advance, count
-from shardwright.refresh.engines.workers import Engine, OnRows, WorkerPool
+from shardwright.refresh.listing.crew import Crew
+from shardwright.refresh.listing.local_stamps import local_stamps
 from shardwright.storage import Storage
 
 _SCHEMA = pa.schema([("url", pa.string()), ("bytes", pa.int64()), ("stamp", pa.string())])
 # One request lists a thousand files, so from this many in a folder, listing it beats asking for each.
 _WORTH_LISTING = 16
+_STAT_COST = 50  # in bytes of a manifest
 Stamp = tuple[str, int, str]
 
 
-def stamp_ahead(engine: Engine, storage: Storage, listed: pa.Table) -> pa.Table:
-    """Has an idle worker look up the local files of some listed rows. What that leaves open, `stamp_files` settles."""
-    wanted = pc.and_kleene(
-        pc.starts_with(listed["url"], "/"), pc.is_null(pc.coalesce(listed["stamp"], listed["reason"]))
-    )
-    if not pc.any(wanted).as_py():
-        return listed
-    try:
-        sizes, stamps = engine.run(
-            _stamps, storage, pc.if_else(wanted, listed["url"], None).to_pylist(), lambda _: None
-        )
-    except (ProcessExpired, BrokenExecutor):
-        return listed
-    for name, found in (("bytes", pa.array(sizes, pa.int64())), ("stamp", pa.array(stamps, pa.string()))):
-        listed = listed.set_column(listed.schema.get_field_index(name), name, pc.coalesce(listed[name], found))
-    return listed
+def with_local_stamps(crew: Crew, storage: Storage, listed: pa.Table) -> pa.Table:
+    """Some listed rows with their local media looked up. What that leaves open, `stamp_files` settles."""
+    is_open = pc.is_null(pc.coalesce(listed["stamp"], listed["reason"]))
+    wanted = pc.and_kleene(pc.fill_null(pc.starts_with(listed["url"], "/"), False), is_open)
+    if pc.any(wanted).as_py():
+        found = _look_up_local(crew, storage, pc.if_else(wanted, listed["url"], None).combine_chunks())
+        for name, values in zip(("bytes", "stamp"), found, strict=True):
+            listed = listed.set_column(listed.schema.get_field_index(name), name, pc.coalesce(listed[name], values))
+    return listed.append_column("looked_up", wanted)
 
 
-def _stamps(
-    workers: WorkerPool, storage: Storage, paths: list[str | None], on_rows: OnRows
-) -> tuple[list[int | None], list[str | None]]:
-    return workers.submit(storage.stamps, paths).result()
+def _look_up_local(crew: Crew, storage: Storage, paths: pa.Array) -> tuple[pa.Array, pa.Array]:
+    return crew.call(partial(local_stamps, storage, paths), _STAT_COST * len(paths))
 
 
-def stamp_files(db: Database, storage: Storage, needed: str) -> list[str]:
+def stamp_files(db: Database, crew: Crew, storage: Storage, needed: str) -> list[str]:
     """Fill the table `stamps` for the URLs that the query selects. Missing files get no row. Returns warnings."""
+
+    def stamp_local(batch: list[tuple[str]]) -> pa.Table:
+        paths = pa.array([url for (url,) in batch], pa.string())
+        return pa.table([paths, *_look_up_local(crew, storage, paths)], schema=_SCHEMA)
+
     db.create("stamps", _SCHEMA.empty_table())
     db.run(f"CREATE OR REPLACE TABLE needed AS SELECT DISTINCT url FROM ({needed}) WHERE url NOT NULL")
     total, done = db.value("SELECT count(*) FROM needed"), 0
     with ThreadPoolExecutor(32) as threads:
-        for batch in db.batches("FROM needed WHERE starts_with(url, '/')"):
-            paths = [url for (url,) in batch]
-            db.insert("stamps", pa.table([paths, *storage.stamps(paths)], schema=_SCHEMA).drop_null())
-            advance("Checking files", done := done + len(batch), total)
+        for stamped in crew.in_order(stamp_local, db.batches("FROM needed WHERE starts_with(url, '/')")):
+            db.insert("stamps", stamped.drop_null())
+            advance("Checking files", done := done + len(stamped), total)
         remote = db.batches(
             "FROM needed WHERE NOT starts_with(url, '/') ORDER BY regexp_replace(url, '[^/]*$', ''), url"
         )

@@ -8,6 +8,7 @@ from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
 from shardwright.errors import BROKEN
 from shardwright.recipe import Recipe
+from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.file_stats import stamp_files
 from shardwright.storage import Storage
 
@@ -18,7 +19,7 @@ WHERE list_contains($sources::TEXT[], p.source) AND stamp NOT NULL AND coalesce(
     AND n NOT IN (SELECT n FROM listed WHERE part NOT NULL)
 """
 _NEEDED = """
-SELECT unnest([CASE WHEN stamp IS NULL THEN url END, ref_url, mask_url]) AS url
+SELECT unnest([CASE WHEN stamp IS NULL AND NOT looked_up THEN url END, ref_url, mask_url]) AS url
 FROM listed SEMI JOIN (FROM identified WHERE reason IS NULL) USING (n) ANTI JOIN trusted USING (n)
 """
 _FILES = """
@@ -44,12 +45,12 @@ FROM found
 """
 
 
-def look_up_files(db: Database, storage: Storage, recipe: Recipe, trusted: Info | None) -> list[str]:
+def look_up_files(db: Database, crew: Crew, storage: Storage, recipe: Recipe, trusted: Info | None) -> list[str]:
     """Reads `listed`, `identified` and `parent`. Immutable sources keep the stamps of the version `trusted`."""
     # The promise is about files, so it does not cover a source that now points at others.
     places = {(s["name"], s["path"], s["root"]) for s in trusted.recipe["sources"]} if trusted else set()
     db.run(_TRUSTED, sources=[s.name for s in recipe.sources if s.immutable and (s.name, s.path, s.root) in places])
-    warnings = stamp_files(db, storage, _NEEDED)
+    warnings = stamp_files(db, crew, storage, _NEEDED)
     db.run(_FILES, file_size=int(recipe.limits.file_size))
     db.run("DROP TABLE stamps; DROP TABLE needed; DROP TABLE trusted")
     return warnings

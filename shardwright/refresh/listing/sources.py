@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from shardwright.progress import count, log
 from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.files import look_up_files
 from shardwright.refresh.listing.identity import identify
 from shardwright.refresh.listing.kind import settle_kind
@@ -18,16 +19,19 @@ class Listing:
     findings: dict[str, Findings]
     """By source."""
     warnings: list[str]
+    cached: list[str]
+    """The blocks in the destination's cache that hold its rows."""
 
 
 def list_rows(attempt: Attempt) -> Listing:
     run, db = attempt.run, attempt.db
     before = attempt.parent.info if attempt.parent else None
-    findings, warnings = read_sources(db, run)
+    crew = Crew(run.engine, run.threads)
+    findings, warnings, cached = read_sources(attempt, crew)
     kind, about_the_kind = settle_kind(db, run.recipe, before.kind if before else None)
     warnings += about_the_kind
     warnings += identify(db, kind)
-    warnings += look_up_files(db, run.store.storage, run.recipe, None if run.options.recheck else before)
+    warnings += look_up_files(db, crew, run.store.storage, run.recipe, None if run.options.recheck else before)
     rows = db.value("SELECT count(*) FROM listed")
     log.info("Listed %s (%s).", count(rows, "row"), "; ".join(found.layout for found in findings.values()))
-    return Listing(kind, rows, findings, warnings)
+    return Listing(kind, rows, findings, warnings, cached)

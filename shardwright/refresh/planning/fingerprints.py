@@ -21,7 +21,7 @@ WITH joined AS (
         $needs_text AND text_url IS NULL AND is_blank(text) AS lacks_text,
         ('0x' || md5($salt || chr(31) || coalesce(l.split_group, l.file))[:13])::BIGINT / 16 ^ 13 AS draw
     FROM listed l JOIN identified i USING (n) JOIN files f USING (n) JOIN encodings USING (source)
-    LEFT JOIN class_ids c ON c.label = l.label
+    LEFT JOIN class_ids c ON c.label = CASE WHEN l.rule IS NULL THEN l.label END
     WHERE {which}
 )
 SELECT n, id, key, source, path, speaker, label_id AS label, dataset_id, duration, ref_duration,

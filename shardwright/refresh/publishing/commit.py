@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from shardwright.dataset.listings import record_use
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import StorageError
 from shardwright.refresh.attempt import Attempt, SupersededError
@@ -19,6 +20,7 @@ def publish(attempt: Attempt, draft: Draft) -> Summary:
     try:
         store.update_latest()
         _delete_receipts(store, draft.design.previous)
+        record_use(store, version.info.version if version else attempt.entry.version, draft.design.listing.cached)
     except StorageError as error:
         if version is None:
             raise

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from shardwright.sources.layout import Layout
 from shardwright.sources.layouts import json_manifest
 from shardwright.sources.row import Row, as_name, split_in
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 
 
 def _recognises(where: SourcePath) -> bool:
@@ -15,11 +16,15 @@ def _recognises(where: SourcePath) -> bool:
     return bool(has_lists) and start.startswith("{") and bool({"id", "image_id"} & json_manifest.first_keys(where))
 
 
-def caption_files(where: SourcePath) -> list[SourcePath]:
+def _caption_files(where: SourcePath) -> list[SourcePath]:
     """Those of a folder as COCO unpacks: annotations/captions_val2017.json beside val2017/."""
+    if where.source.layout not in (None, "coco"):
+        return []
     names = where.at("annotations", is_folder=True).neighbours if "annotations" in where.neighbours else ()
     files = (where.at("annotations", name, split=split_in(name)) for name in names if name.startswith("captions"))
-    return [file for file in files if _recognises(file)]
+    found = [file for file in files if _recognises(file)]
+    where.findings.chosen += [file.title for file in found]
+    return found
 
 
 def _rows(where: SourcePath) -> Iterator[Row]:
@@ -51,4 +56,4 @@ def _rows(where: SourcePath) -> Iterator[Row]:
             yield Row(f"{where.title}, annotation {caption_id}").reject("missing", f"its image {number} is not listed")
 
 
-LAYOUT = Layout("coco", _recognises, _rows)
+LAYOUT = Layout("coco", _recognises, _rows, claims=_caption_files)

@@ -1,10 +1,11 @@
 """Common Voice: TSV files beside clips/."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 
+from shardwright.sources.layout import Division, Layout
 from shardwright.sources.layouts import table
-from shardwright.sources.row import Row
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.row import is_split
+from shardwright.sources.source_path import SourcePath
 from shardwright.sources.tables import find_header
 
 
@@ -13,10 +14,17 @@ def _recognises(where: SourcePath) -> bool:
     return header is not None and {"client_id", "path", "sentence"} <= set(header.names)
 
 
-def _rows(where: SourcePath) -> Iterator[Row]:
+def _read(where: SourcePath) -> Division:
     if where.name.startswith("validated.") and where.beside("test.tsv"):
         where.warn(f"{where.title} holds the clips of dev.tsv and test.tsv too. To keep those apart, give its folder.")
-    return table.rows(where)
+    return table.read(where)
 
 
-LAYOUT = Layout("commonvoice", _recognises, _rows)
+def _gives_way(file: SourcePath, folder: SourcePath, manifests: Collection[str]) -> bool:
+    if "train.tsv" not in manifests or is_split(file.name.partition(".")[0]):
+        return False
+    folder.warn(f"{file.title} was left out in favour of the split lists. To use it, give it as the source.")
+    return True
+
+
+LAYOUT = Layout("commonvoice", _recognises, _read, gives_way=_gives_way)

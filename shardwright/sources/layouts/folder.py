@@ -7,8 +7,9 @@ from functools import cache
 
 from shardwright import urls
 from shardwright.progress import count
+from shardwright.sources.layout import Layout
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 from shardwright.storage import File
 
 PHOTO_FOLDERS = ("images", "image", "imgs", "img", "photos", "jpegimages")
@@ -97,7 +98,7 @@ def _rows(where: SourcePath) -> Iterator[Row]:
         )
     if by_class[True] and by_class[False]:
         where.warn(f"Outside any class folder, and so with the label -1: {count(by_class[False], 'file')}.")
-    if where.only is None and not (where.recipe.classes or where.findings.classes):
+    if where.only is None and not where.recipe.classes:
         _check_empty_classes(where, labels, {parent: folders_in(parent) for parent in sorted(parents)})
 
 
@@ -116,7 +117,7 @@ def _check_empty_classes(where: SourcePath, labels: set[str], folders: dict[str,
         if name not in labels and name.lower() not in _NO_CLASS and not is_split(name)
     ]
     if empty:
-        where.warn(
+        where.findings.unless_classes = (
             f"Empty, and so without a class id: {count(len(empty), 'class folder')}, such as {empty[0]}. The ids of "
             "the classes after it then differ from those of a dataset that has it. To fix the ids, list all the "
             "classes in the first build, with --set 'classes=[NAME, ...]' or --set classes=FILE"

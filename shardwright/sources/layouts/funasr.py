@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from shardwright.sources.columns import rows_of
+from shardwright.sources.layout import Division, Layout
 from shardwright.sources.layouts import json_manifest, kaldi
 from shardwright.sources.row import Row
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 
 
 def _recognises(where: SourcePath) -> bool:
@@ -16,10 +16,10 @@ def _recognises(where: SourcePath) -> bool:
     } <= json_manifest.first_keys(where)
 
 
-def _rows(where: SourcePath) -> Iterator[Row]:
+def _read(where: SourcePath) -> Iterator[Row] | Division:
     if ".scp" in where.name.lower():
-        return kaldi.LAYOUT.rows(where)
-    return rows_of(json_manifest.read_records(where), where, {"audio": "source", "text": "target"})
+        return kaldi.LAYOUT.read(where)
+    return json_manifest.read(where, {"audio": "source", "text": "target"})
 
 
-LAYOUT = Layout("funasr", _recognises, _rows)
+LAYOUT = Layout("funasr", _recognises, _read)

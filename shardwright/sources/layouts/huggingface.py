@@ -7,15 +7,18 @@ from dataclasses import replace
 
 from shardwright import urls
 from shardwright.errors import StorageError
+from shardwright.sources.layout import Division, Layout
 from shardwright.sources.layouts import parquet, tars
 from shardwright.sources.row import Row, split_in
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 
 _TABLES = (".parquet", ".arrow", ".tar", ".tar.gz")
 
 
-def data_files(where: SourcePath) -> list[SourcePath]:
+def _data_files(where: SourcePath) -> list[SourcePath]:
     """The dataset's files, each with its split; none if the folder is not such a dataset."""
+    if where.source.layout not in (None, "huggingface", "parquet"):
+        return []
     if on_hub := re.fullmatch(r"hf://datasets/([^/@]+/[^/@]+)(?:@([^/]+))?", where.url):
         return _ask_datasets(where, on_hub[1], on_hub[2])
     if "dataset_dict.json" in where.neighbours:
@@ -77,9 +80,10 @@ def _ask_datasets(where: SourcePath, name: str, revision: str | None) -> list[So
     return found if all(file.url.endswith(_TABLES) for file in found) else []
 
 
-def _rows(where: SourcePath) -> Iterator[Row]:
-    return (tars.LAYOUT if tars.LAYOUT.recognises(where) else parquet.LAYOUT).rows(where)
+def _read(where: SourcePath) -> Iterator[Row] | Division:
+    return (tars.LAYOUT if tars.LAYOUT.recognises(where) else parquet.LAYOUT).read(where)
 
 
-# Its folder is recognised by `data_files`, which finds the files too.
-LAYOUT = Layout("huggingface", lambda where: False, _rows)
+LAYOUT = Layout(
+    "huggingface", lambda where: False, _read, is_container=True, claims=_data_files, outranks_manifests=True
+)

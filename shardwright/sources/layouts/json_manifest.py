@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from shardwright import urls
 from shardwright.recipe.models import column_name
-from shardwright.sources.columns import Record, media_columns, rows_of
+from shardwright.sources.columns import Record, in_stretches, media_columns, rows_in_parts, rows_of
+from shardwright.sources.layout import Division, Layout
 from shardwright.sources.row import Row, kind_of
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 
 MAX_DOCUMENT = 1 << 30
 # It allows a tab inside a string, and takes NaN, which pandas writes for an empty cell, as nothing.
@@ -21,7 +22,7 @@ def opening(where: SourcePath) -> str:
     """The start of a JSON file, and nothing for any other."""
     if urls.suffix(where.name.lower().removesuffix(".gz")) not in (".json", ".jsonl", ".ndjson", ".manifest"):
         return ""
-    return next(where.pieces(), "")
+    return where.start
 
 
 def first_keys(where: SourcePath) -> set[str]:
@@ -46,8 +47,8 @@ def _fault(error: Exception) -> str:
     return "not valid JSON (too deep or too long)"
 
 
-def _read_lines(where: SourcePath) -> Iterator[Record | Row]:
-    for number, line in where.lines():
+def _read_lines(lines: list[tuple[int, str | None]], where: SourcePath) -> Iterator[Record | Row]:
+    for number, line in lines:
         if line is None:
             yield where.long_line(number)
         elif line := line.strip():
@@ -59,10 +60,6 @@ def _read_lines(where: SourcePath) -> Iterator[Record | Row]:
                 yield Row(where.origin(number)).reject("bad_row", _fault(error))
             else:
                 yield _record(where.origin(number), item)
-
-
-def read_records(where: SourcePath) -> Iterator[Record | Row]:
-    return _read_lines(where) if _is_lines(where) else _read_document(where)
 
 
 def _read_document(where: SourcePath) -> Iterator[Record | Row]:
@@ -85,7 +82,7 @@ def _record(origin: str, item: Any) -> Record | Row:
 
 def _is_lines(where: SourcePath) -> bool:
     """By content, since NeMo's manifests are lines named .json, and a list may be named .jsonl."""
-    start = next(where.pieces(), "").lstrip()
+    start = where.start.lstrip()
     lines = [line for line in map(str.strip, re.split("[\r\n]+", start, maxsplit=50)[:50]) if line]
     if not start.startswith(("[", "{")):
         return True
@@ -98,8 +95,10 @@ def _is_lines(where: SourcePath) -> bool:
     return start[0] == "{" and not where.name.lower().removesuffix(".gz").endswith(".json")
 
 
-def rows(where: SourcePath) -> Iterator[Row]:
-    return rows_of(read_records(where), where)
+def read(where: SourcePath, defaults: Mapping[str, str] | None = None) -> Iterator[Row] | Division:
+    if _is_lines(where):
+        return rows_in_parts(in_stretches(where.lines(), _read_lines), where, defaults)
+    return rows_of(_read_document(where), where, defaults)
 
 
 def _recognises(where: SourcePath) -> bool:
@@ -108,4 +107,4 @@ def _recognises(where: SourcePath) -> bool:
     return names_media and bool(first_keys(where) & media_columns(where))
 
 
-LAYOUT = Layout("json", _recognises, rows)
+LAYOUT = Layout("json", _recognises, read, endings=("jsonl", "json", "ndjson"))

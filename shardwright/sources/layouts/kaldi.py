@@ -1,11 +1,12 @@
 """Kaldi: wav.scp, text, utt2spk and segments, joined by id."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from shardwright.errors import UsageError
+from shardwright.sources.layout import Layout
 from shardwright.sources.row import Row, as_number
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 
 _ENTRY = re.compile(r"(?:(.*?)wav\.scp|segments)(?:\.gz)?", re.I)
 _IN_ARCHIVE = re.compile(r"\.ark:\d+$")
@@ -110,4 +111,8 @@ def _rows(where: SourcePath) -> Iterator[Row]:
         yield from texts.long_lines
 
 
-LAYOUT = Layout("kaldi", lambda where: _ENTRY.fullmatch(where.name) is not None, _rows)
+def _gives_way(file: SourcePath, folder: SourcePath, manifests: Collection[str]) -> bool:
+    return file.name.lower().startswith("wav.scp") and ("segments" in manifests or "segments.gz" in manifests)
+
+
+LAYOUT = Layout("kaldi", lambda where: _ENTRY.fullmatch(where.name) is not None, _rows, gives_way=_gives_way)

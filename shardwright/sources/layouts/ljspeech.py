@@ -7,9 +7,10 @@ from typing import NamedTuple
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe.models import column_name
+from shardwright.sources.layout import Layout
 from shardwright.sources.layouts import table
 from shardwright.sources.row import Row, as_name, kind_of
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 from shardwright.sources.tables import check_bare
 
 _COLUMNS = ("id", "text", "normalized_text")

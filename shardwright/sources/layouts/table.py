@@ -1,11 +1,10 @@
 """CSV and TSV manifests with a header."""
 
-from collections.abc import Iterator
-
 from shardwright import urls
-from shardwright.sources.columns import rows_of
-from shardwright.sources.row import Row, kind_of
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.columns import rows_in_parts
+from shardwright.sources.layout import Division, Layout
+from shardwright.sources.row import kind_of
+from shardwright.sources.source_path import SourcePath
 from shardwright.sources.tables import find_header, read_table
 
 
@@ -26,8 +25,8 @@ def _recognises(where: SourcePath) -> bool:
     )
 
 
-def rows(where: SourcePath) -> Iterator[Row]:
-    return rows_of(read_table(where), where)
+def read(where: SourcePath) -> Division:
+    return rows_in_parts(read_table(where), where, None)
 
 
-LAYOUT = Layout("table", _recognises, rows)
+LAYOUT = Layout("table", _recognises, read, endings=("csv", "tsv"))

@@ -5,7 +5,7 @@ import json
 import re
 import tarfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import IO, Any, cast
 
 import webencodings
@@ -16,10 +16,11 @@ from shardwright.progress import count
 from shardwright.recipe.models import column_name
 from shardwright.sources import containers
 from shardwright.sources.columns import roles_of
+from shardwright.sources.layout import Division, Layout, Part
 from shardwright.sources.layouts.folder import is_notice, split_and_class
 from shardwright.sources.lines import expands_too_far
 from shardwright.sources.row import Row, as_name, is_hidden, kind_of
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 
 _LABELS = {"txt": "text", "text": "text", "cls": "label", "json": "json"}
 _COMPANION = re.compile(r"\.(mask|seg|segmentation|depth|ref|ref_audio|reference)$", re.I)
@@ -131,7 +132,7 @@ def _label(row: Row, members: Labels, where: SourcePath) -> Row:
 def _members(where: SourcePath) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection, str]]:
     """Each regular file with its content and its part."""
     limits, unpacked = where.recipe.limits, 0
-    with where.storage.open(where.url) as stored:
+    with where.open() as stored:
         packed = stored.seek(0, 2)
         stored.seek(0)
         compressed = stored.read(2) == b"\x1f\x8b"
@@ -166,4 +167,20 @@ def _members(where: SourcePath) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejec
             ) from None
 
 
-LAYOUT = Layout("tar", lambda where: where.name.lower().endswith((".tar", ".tar.gz", ".tgz")), _rows)
+def _recognises(where: SourcePath) -> bool:
+    return where.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+
+
+def _gives_way(file: SourcePath, folder: SourcePath, manifests: Collection[str]) -> bool:
+    """A download beside its content."""
+    if folder.source.layout or not folder.holds_media_or_folders:
+        return False
+    folder.warn(f"The archive {file.title} was left out. To use it, make it a source of its own.")
+    return True
+
+
+def _read(where: SourcePath) -> Division:
+    return Division([Part(_rows, where.file.size)])
+
+
+LAYOUT = Layout("tar", _recognises, _read, is_container=True, gives_way=_gives_way)

@@ -1,7 +1,8 @@
 """VoxCPM: JSON Lines with audio and text, and reference clips or prompts."""
 
+from shardwright.sources.layout import Layout
 from shardwright.sources.layouts import json_manifest
-from shardwright.sources.source_path import Layout, SourcePath
+from shardwright.sources.source_path import SourcePath
 
 
 def _recognises(where: SourcePath) -> bool:
@@ -9,4 +10,4 @@ def _recognises(where: SourcePath) -> bool:
     return {"audio", "text"} <= keys and bool(keys & {"ref_audio", "is_prompt", "dataset_id"})
 
 
-LAYOUT = Layout("voxcpm", _recognises, json_manifest.rows)
+LAYOUT = Layout("voxcpm", _recognises, json_manifest.read)

@@ -1,0 +1,97 @@
+"""From a layout's rows to blocks: compressed Arrow tables, which pass between processes and into the cache."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
+
+from shardwright import urls
+from shardwright.dataset.ledger import schema_of
+from shardwright.recipe.models import column_name, split_name
+from shardwright.refresh.listing.column_filters import conditions_of, exclude
+from shardwright.sources.discovery import completed
+from shardwright.sources.layout import Part
+from shardwright.sources.row import Row, as_name
+from shardwright.sources.source_path import Findings, SourcePath
+
+_ROWS = 20_000
+_CHARACTERS = 8 << 20
+_ROW = schema_of(Row)
+SCHEMA = pa.schema(
+    [*_ROW, *((name, pa.string()) for name in ("source", "file", "companions", "split_group", "extra", "rule"))]
+)
+_fields = attrgetter(*_ROW.names)
+_split_name = cache(split_name)
+
+
+def list_part(part: Part, where: SourcePath) -> tuple[list[bytes], Findings]:
+    return list(blocks_of(part.rows(where), where)), where.findings
+
+
+def blocks_of(rows: Iterable[Row], where: SourcePath) -> Iterator[bytes]:
+    for batch in _batches(completed(rows, where), where):
+        try:
+            table = _table(batch)
+        except UnicodeEncodeError:
+            table = _table([_printable(fields) for fields in batch])
+        yield pack(table)
+
+
+def pack(table: pa.Table) -> bytes:
+    packed = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(packed, SCHEMA, options=options) as stream:
+        stream.write(table)
+    return bytes(packed.getvalue())
+
+
+def unpack(block: bytes) -> pa.Table:
+    return pa.ipc.open_stream(block, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
+def _batches(rows: Iterable[Row], where: SourcePath) -> Iterator[list[tuple[Any, ...]]]:
+    """The values of each row, once what needs no file has been judged."""
+    recipe, source, findings = where.recipe, where.source, where.findings
+    keep, by = {name: column_name(name) for name in source.keep}, column_name(recipe.splits.by)
+    unseen = {*map(column_name, recipe.filter.columns), *keep.values(), by} - {"file"}
+    conditions, root = conditions_of(recipe, findings.excluded_values), findings.root
+    batch, characters = [], 0
+    for row in rows:
+        if unseen:
+            findings.seen_columns.update(c for c in unseen if row.value(c) is not None or c in (row.columns or ()))
+            unseen -= findings.seen_columns
+        if row.dataset_id is None:
+            row.dataset_id = source.dataset_id
+        rule = exclude(row, conditions) if conditions else None
+        row.split = row.split and _split_name(row.split)
+        file = row.path if row.part or not row.url else urls.relative(row.url, root) or row.path
+        companions = extra = None
+        if row.ref_url or row.mask_url:
+            companions = "\n".join(urls.relative(url, root) or url for url in (row.ref_url or "", row.mask_url or ""))
+        if keep:
+            kept = {name: row.value(column) for name, column in keep.items()}
+            extra = json.dumps(kept, ensure_ascii=False, default=str)
+        group = None if by == "file" else as_name(row.value(by))
+        batch.append(_fields(row) + (source.name, file, companions, group, extra, rule))  # noqa: RUF005
+        characters += len(row.text or "") + len(extra or "")
+        if len(batch) == _ROWS or characters > _CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+def _table(batch: list[Any]) -> pa.Table:
+    return pa.table(list(zip(*batch, strict=True)), schema=SCHEMA)
+
+
+def _printable(fields: tuple[Any, ...]) -> list[Any]:
+    """A file's name, or an escape in JSON, can hold what is not Unicode."""
+    mended = [value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value for value in fields]
+    if tuple(mended) != fields:
+        mended[SCHEMA.names.index("reason")] = "bad_row"
+        mended[SCHEMA.names.index("detail")] = f"{mended[0]}: its name or text is not valid Unicode"
+    return mended

@@ -1,0 +1,167 @@
+"""The cache of listed files, in the destination: their blocks, and an index of what each one's rows depend on.
+
+Rows are cached as they are before their media is looked up. Nothing here is needed: what is missing, damaged or out
+of date is listed again.
+"""
+
+import gzip
+import json
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import shardwright
+from shardwright import urls
+from shardwright.dataset import listings
+from shardwright.dataset.store import Store
+from shardwright.dataset.tar import checksum
+from shardwright.refresh.listing.blocks import pack
+from shardwright.refresh.listing.crew import Crew
+from shardwright.sources.layout import Layout
+from shardwright.sources.lines import GZIP_ERRORS
+from shardwright.sources.marks import mark_of
+from shardwright.sources.source_path import Findings, SourcePath
+
+_INDEX = "index.json.gz"
+_CODE = ("sources/**/*.py", "refresh/listing/blocks.py", "refresh/listing/c*.py", "urls.py")
+Entry = dict[str, Any]
+"""The names of a file's blocks, and its findings."""
+
+
+def key_of(layout: Layout, where: SourcePath) -> str:
+    """Of all that a file's rows and findings depend on, except other files."""
+    recipe = where.recipe
+    settings = [
+        _code(),
+        [layout.name, where.url, where.split, where.findings.root, recipe.sources.index(where.source)],
+        where.source.model_dump(mode="json", exclude={"immutable"}),
+        [recipe.limits.line, recipe.limits.file_size, recipe.limits.expansion],
+        [[name, rule.model_dump(mode="json")] for name, rule in recipe.filter.columns.items()],
+        [recipe.splits.by, recipe.text.allow_missing, recipe.text.tokenizer == "bytes"],
+    ]
+    return checksum(json.dumps(settings).encode())
+
+
+@cache
+def _code() -> str:
+    """So that a mended parser reaches the rows that are cached, with no version number to forget."""
+    package = Path(shardwright.__file__).parent
+    return checksum(b"".join(file.read_bytes() for pattern in _CODE for file in sorted(package.glob(pattern))))
+
+
+class ListingCache:
+    def __init__(self, store: Store, crew: Crew, scratch: Path) -> None:
+        self._store, self._crew, self._scratch = store, crew, scratch
+        self._entries: dict[str, Entry] = {}
+        self._unsaved: dict[str, list[Path]] = {}
+
+    def fetch(self, key: str, where: SourcePath) -> list[Path] | None:
+        """The file's blocks, in scratch, if they still hold. `where` then has its findings."""
+        entry = self._index.get(key)
+        if entry is None or not self._still_holds(entry):
+            return None
+        blocks = list(self._crew.in_order(self._download, entry["blocks"]))
+        if None in blocks:
+            return None
+        where.findings.add(_findings_in(entry))
+        self._entries[key] = entry
+        return list(filter(None, blocks))
+
+    def set_aside(self, block: bytes, table: pa.Table) -> Path:
+        """A block to `add`, in scratch. `table` is its content."""
+        return self._in_scratch(pack(_erased(table)) if pc.count(table["rule"]).as_py() else block)
+
+    def add(self, key: str, findings: Findings, blocks: list[Path]) -> None:
+        """Unless a file that was read has no mark, or has changed meanwhile."""
+        entry = _entry_of(findings, [block.name.partition("-")[2] for block in blocks])
+        named = [*entry["marks"], *entry["probes"]]
+        if not any(map(urls.holds_credentials, named)) and self._still_holds(entry):
+            self._entries[key], self._unsaved[key] = entry, blocks
+
+    def drop(self, key: str) -> None:
+        self._entries.pop(key, None)
+        self._unsaved.pop(key, None)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
+
+    def save(self) -> list[str]:
+        """The index then has only what this listing used. Returns the names of those blocks."""
+        storage, url = self._store.storage, self._url
+        new = (block for blocks in self._unsaved.values() for block in blocks)
+        list(self._crew.in_order(lambda block: storage.write(url(block.name.partition("-")[2]), block), new))
+        if self._entries != self._index:
+            storage.write(url(_INDEX), gzip.compress(json.dumps(self._entries).encode(), compresslevel=1))
+        return sorted({name for entry in self._entries.values() for name in entry["blocks"]})
+
+    @cached_property
+    def _index(self) -> dict[str, Entry]:
+        with suppress(FileNotFoundError, ValueError, *GZIP_ERRORS):
+            return dict(json.loads(gzip.decompress(self._store.storage.read(self._url(_INDEX)))))
+        return {}
+
+    def _still_holds(self, entry: Entry) -> bool:
+        storage = self._store.storage
+        if not all(mark is not None and mark == mark_of(storage, url) for url, mark in entry["marks"].items()):
+            return False
+        return all(seen == ((file := storage.probe(url)) and file.is_folder) for url, seen in entry["probes"].items())
+
+    def _download(self, name: str) -> Path | None:
+        with suppress(FileNotFoundError):
+            if listings.block_name(block := self._store.storage.read(self._url(name))) == name:
+                return self._in_scratch(block)
+        return None
+
+    def _in_scratch(self, block: bytes) -> Path:
+        path = self._scratch / f"{uuid.uuid4().hex}-{listings.block_name(block)}"
+        path.write_bytes(block)
+        return path
+
+    def _url(self, name: str) -> str:
+        return self._store.url(listings.FOLDER, name)
+
+
+def _erased(table: pa.Table) -> pa.Table:
+    """An exclusion may be an erasure, so such a row keeps no more than the ledger says of it.
+
+    Only whether it had a text or a label stays, which bears on the identity of other rows with its id.
+    """
+    is_excluded, group = pc.is_valid(table["rule"]), table["split_group"]
+    is_named = pc.fill_null(pc.equal(group, table["speaker"]), False)
+    blanks = {
+        **{name: pc.if_else(pc.equal(table[name], ""), "", "-") for name in ("text", "label")},
+        "split_group": pc.if_else(is_named, group, None),
+        **dict.fromkeys(("extra", "duration", "ref_duration")),
+    }
+    for name, blank in blanks.items():
+        table = table.set_column(table.schema.get_field_index(name), name, pc.if_else(is_excluded, blank, table[name]))
+    return table
+
+
+def _entry_of(findings: Findings, blocks: Iterable[str]) -> Entry:
+    return {
+        "blocks": list(blocks),
+        "marks": findings.marks,
+        "probes": findings.probes,
+        "warnings": list(findings.warnings),
+        "classes": findings.classes,
+        "left_out": sorted(findings.left_out),
+        "seen_columns": sorted(findings.seen_columns),
+        "excluded_values": sorted(map(list, findings.excluded_values)),
+    }
+
+
+def _findings_in(entry: Entry) -> Findings:
+    return Findings(
+        warnings=dict.fromkeys(entry["warnings"]),
+        classes=entry["classes"],
+        left_out=set(entry["left_out"]),
+        seen_columns=set(entry["seen_columns"]),
+        excluded_values=set(map(tuple, entry["excluded_values"])),
+    )

@@ -1,0 +1,60 @@
+"""Who does the work of a listing: this process while there is little of it, and then the engine's workers."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextvars import copy_context
+from itertools import chain, islice
+from threading import Lock
+from typing import TypeVar
+
+from pebble import ProcessExpired
+
+from shardwright.refresh.engines.workers import Engine, OnRows, WorkerPool
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_WITHOUT_WORKERS = 8 << 20  # parsing this many bytes takes about as long as starting a worker
+
+
+class Crew:
+    def __init__(self, engine: Engine, threads: Executor) -> None:
+        self._engine, self._threads, self._lock = engine, threads, Lock()
+        self._size_so_far = self._under_way = 0
+
+    def call(self, function: Callable[[], Result], size: int) -> Result:
+        """`size` is the work, as the bytes of a manifest that would take as long."""
+        with self._lock:
+            self._size_so_far += size
+            is_little = self._size_so_far <= _WITHOUT_WORKERS
+        try:
+            return function() if is_little else self._engine.run(_job, None, function, lambda _: None)
+        except (ProcessExpired, BrokenExecutor):
+            return function()
+
+    def in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map`, in threads. Calls that are under way together share the slots, which bounds their memory."""
+        items = iter(items)
+        first = list(islice(items, 2))
+        if len(first) < 2:
+            yield from map(function, first)
+            return
+        running: deque[Future[Result]] = deque()
+        self._count(1)
+        try:
+            for item in chain(first, items):
+                running.append(self._threads.submit(copy_context().run, function, item))
+                while len(running) > 2 * self._engine.slots // self._under_way + 1:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            self._count(-1)
+
+    def _count(self, more: int) -> None:
+        with self._lock:
+            self._under_way += more
+
+
+def _job(workers: WorkerPool, context: None, function: Callable[[], Result], on_rows: OnRows) -> Result:
+    return workers.submit(function).result()

@@ -1,0 +1,132 @@
+"""One file or folder of a source into `listed`: from the cache, or else part by part."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.progress import Counter
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.listing import blocks
+from shardwright.refresh.listing.cache import ListingCache, key_of
+from shardwright.refresh.listing.crew import Crew
+from shardwright.refresh.listing.file_stats import with_local_stamps
+from shardwright.sources.layout import Division, Layout, Part
+from shardwright.sources.source_path import Findings, SourcePath
+
+SCHEMA = pa.schema([*blocks.SCHEMA, ("n", pa.int64()), ("looked_up", pa.bool_())])
+_ROW_BITS = 32  # n is the file's number, and in these bits the row's within it
+_WORTH_CACHING = 5_000  # rows of a manifest
+# Files whose excluded rows cannot be erased, since identity or a split is decided by the values that would go.
+_NOT_ERASABLE = f"""
+WITH named AS NOT MATERIALIZED (
+    SELECT n, rule, hash(source, coalesce(id, file), if(part IS NULL, url, stamp), start, stop) AS twin
+    FROM listed),
+excluded AS (FROM named WHERE rule NOT NULL),
+repeated AS (SELECT twin FROM named SEMI JOIN excluded USING (twin) GROUP BY twin HAVING count(*) > 1)
+SELECT n >> {_ROW_BITS} FROM excluded SEMI JOIN repeated USING (twin)
+UNION SELECT n >> {_ROW_BITS} FROM listed WHERE rule NOT NULL AND split_group NOT NULL
+    AND split_group IS DISTINCT FROM speaker
+"""
+
+
+@dataclass
+class Input:
+    number: int
+    """Its place among those of all sources."""
+    layout: Layout
+    where: SourcePath
+    progress: Counter
+    rows: int = 0
+    from_cache: bool = False
+
+
+class Lister:
+    def __init__(self, attempt: Attempt, crew: Crew) -> None:
+        self._db, self._options, self._crew = attempt.db, attempt.run.options, crew
+        self._has_parent = attempt.parent is not None
+        self._cache = ListingCache(attempt.run.store, crew, attempt.db.scratch)
+        self._undivided = Lock()  # they use this process alone, and may hold a whole document in memory
+        self._db.create("listed", SCHEMA.empty_table())
+
+    def add(self, file: Input) -> Input:
+        """Several threads may call this at once."""
+        layout, where = file.layout, file.where
+        if layout.of_folder:  # to know that a folder is unchanged is to list it
+            self._read(file)
+            return file
+        key = key_of(layout, where)
+        if not self._options.recheck and (cached := self._cache.fetch(key, where)) is not None:
+            file.from_cache = True
+            self._insert(file, (blocks.unpack(_taken(path)) for path in cached))
+        elif self._options.dry_run:
+            self._read(file)
+        else:
+            where.note_marks()
+            self._read(file, set_aside := list[Path]())
+            if layout.is_container or file.rows >= _WORTH_CACHING:
+                self._cache.add(key, where.findings, set_aside)
+        return file
+
+    def finish(self, files: Iterable[Input]) -> list[str]:
+        """Saves the cache, and returns the names of the blocks in it."""
+        files = [file for file in files if file.where.recipe.filter.columns and self._key(file) in self._cache]
+        numbers = {number for (number,) in self._db.run(_NOT_ERASABLE)} if files else set()
+        for file in (file for file in files if file.number in numbers):
+            self._cache.drop(self._key(file))
+            if file.from_cache:  # another file has come to repeat one of its excluded rows
+                self._db.run(f"DELETE FROM listed WHERE n >> {_ROW_BITS} = {file.number}")
+                self._read(Input(file.number, file.layout, file.where.afresh(), file.progress))
+        return [] if self._options.dry_run else self._cache.save()
+
+    def _key(self, file: Input) -> str:
+        return key_of(file.layout, file.where)
+
+    def _read(self, file: Input, set_aside: list[Path] | None = None) -> None:
+        def tables(packed: Iterable[bytes]) -> Iterator[pa.Table]:
+            for block in packed:
+                yield (table := blocks.unpack(block))
+                if set_aside is not None:
+                    set_aside.append(self._cache.set_aside(block, table))
+
+        rows = file.layout.read(file.where)
+        if isinstance(rows, Division):
+            self._insert(file, tables(self._blocks_of_parts(rows, file.where)))
+        else:
+            with self._undivided:
+                self._insert(file, tables(blocks.blocks_of(rows, file.where)))
+
+    def _blocks_of_parts(self, division: Division, where: SourcePath) -> Iterator[bytes]:
+        def list_part(part: Part) -> tuple[list[bytes], Findings]:
+            return self._crew.call(partial(blocks.list_part, part, where.afresh()), part.size)
+
+        for packed, findings in self._crew.in_order(list_part, division.parts):
+            where.findings.add_part(findings)
+            yield from packed
+        division.finish()
+
+    def _insert(self, file: Input, tables: Iterable[pa.Table]) -> None:
+        # Known files of an immutable source keep their stamps, and which are known shows only later.
+        looks_up = not file.where.source.immutable or not self._has_parent
+
+        def numbered(table: pa.Table) -> pa.Table:
+            first, file.rows = (file.number << _ROW_BITS) + file.rows, file.rows + len(table)
+            return table.append_column("n", pa.array(np.arange(first, first + len(table))))
+
+        def insert(table: pa.Table) -> int:
+            table = with_local_stamps(self._crew, file.where.storage, table) if looks_up else table
+            self._db.insert("listed", table, "" if looks_up else "false AS looked_up")
+            return len(table)
+
+        for rows in self._crew.in_order(insert, map(numbered, tables)):
+            file.progress.add(rows)
+
+
+def _taken(path: Path) -> bytes:
+    content = path.read_bytes()
+    path.unlink()
+    return content
