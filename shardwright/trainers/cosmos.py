@@ -25,7 +25,7 @@ from shardwright.loading.dataset import key_of
 from shardwright.loading.decode import Sample
 from shardwright.loading.ranks import rank_and_world
 from shardwright.storage import Storage
-from shardwright.trainers.exporting import Export
+from shardwright.trainers.export import Export
 
 __all__ = ["Stream"]
 

@@ -11,7 +11,7 @@ from shardwright.errors import UsageError
 from shardwright.loading.dataset import Dataset
 from shardwright.loading.plan import halve
 from shardwright.loading.ranks import rank_and_world
-from shardwright.trainers.exporting import Export
+from shardwright.trainers.export import Export
 
 __all__ = ["BatchSampler"]
 

@@ -17,7 +17,7 @@ from shardwright.recipe.models import Text
 from shardwright.samples.tokenizer_files import load_tokenizer
 from shardwright.samples.tokens import FAIRSEQ_SPECIALS, Dictionary, letters
 from shardwright.storage import Storage
-from shardwright.trainers.exporting import Export
+from shardwright.trainers.export import Export
 
 __all__ = ["Transform", "layer_norm"]
 

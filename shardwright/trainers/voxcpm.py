@@ -12,7 +12,7 @@ from shardwright.errors import UsageError
 from shardwright.loading.collate import pad, stored_features
 from shardwright.loading.decode import Sample
 from shardwright.loading.device import to_device
-from shardwright.trainers.exporting import Clip, Export
+from shardwright.trainers.export import Clip, Export
 from shardwright.trainers.logmel import LogMel
 
 __all__ = ["LogMel", "Packer", "collate"]
