@@ -60,6 +60,14 @@ class Changes(BaseModel):
     changed: int
 
 
+class Footer(BaseModel):
+    """The end of a Parquet file, which says where each column is."""
+
+    offset: int
+    size: int
+    checksum: str
+
+
 class Info(BaseModel):
     format: int = FORMAT
     version: int
@@ -93,6 +101,8 @@ class Info(BaseModel):
     checksum_algorithm: str = CHECKSUM
     ledger: dict[str, str]
     """The checksum of each of its files."""
+    ledger_footers: dict[str, Footer] = {}
+    """Of the files whose pages have checksums, so that a part of one can be trusted without the rest."""
     kept_columns: dict[str, str] | None = None
     """The type of each column in `keep`, by its name in the ledger. None where the ledger is no catalogue."""
     shards: list[Shard]

@@ -50,9 +50,9 @@ def add_ledger(db: Database, view: str, version: Version | None, with_kept_colum
         db.run(f"CREATE VIEW {view} AS FROM no_rows")
         return
     paths = [db.scratch / f"{version.folder}-{name}" for name in version.info.ledger]
-    if not all(path.exists() for path in paths):
-        for path, (_, content) in zip(paths, version.ledger_files(), strict=True):
-            path.write_bytes(content)
+    for name, path in zip(version.info.ledger, paths, strict=True):
+        if not path.exists():
+            version.copy_ledger_file(name, path)
     rows = f"FROM read_parquet([{', '.join(map(literal, paths))}], hive_partitioning = false)"
     if not version.info.has_catalogue:
         rows = _UPGRADED.format(files=rows, rate=version.info.sample_rate)

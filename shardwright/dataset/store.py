@@ -1,12 +1,15 @@
 """A destination, and the versions in it."""
 
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+import xxhash
 from pydantic import ValidationError
 
 from shardwright import urls
@@ -23,6 +26,16 @@ if TYPE_CHECKING:
 SHARD = re.compile(r"([0-9a-f]{16})\.tar(\.idx)?")
 RECEIPT = re.compile(r"([0-9a-f]{16})\.parquet")
 FOLDER = re.compile(r"\d{6,}-[0-9a-f]{12}")
+_TRIES = 3
+_BLOCK = 1 << 20
+
+
+class Extent(NamedTuple):
+    """A sample's bytes in its shard."""
+
+    offset: int
+    size: int
+    checksum: str
 
 
 class Store:
@@ -38,6 +51,22 @@ class Store:
 
     def shard_sizes(self) -> dict[str, int]:
         return {file.name: file.size for file in self.storage.ls(self.url("shards"))}
+
+    def read_samples(self, shard: str, extents: Sequence[Extent]) -> list[bytes]:
+        """Samples that lie close together and in order, with one request. Each is checked against its checksum."""
+        url, start, end = self.url("shards", shard), extents[0].offset, extents[-1].offset + extents[-1].size
+        remedy = "Run `shardwright validate` on the dataset."
+        for _ in range(_TRIES):
+            try:
+                data = self.storage.read(url, start, end)
+            except FileNotFoundError:
+                raise DamagedError(f"The shard {url} is missing. {remedy}") from None
+            samples = [data[offset - start : offset - start + size] for offset, size, _ in extents]
+            if list(map(tar.checksum, samples)) == [extent.checksum for extent in extents]:
+                return samples
+        raise DamagedError(
+            f"The shard {url} is damaged: a sample between bytes {start:,} and {end:,} fails its checksum. {remedy}"
+        )
 
     def state(self) -> Entry:
         """The newest entry of a dataset that must exist."""
@@ -179,29 +208,56 @@ class Version:
     def write_info(self) -> None:
         self.store.storage.write(self.url("info.json"), self.info.model_dump_json(indent=1).encode())
 
-    def ledger_files(self) -> Iterator[tuple[str, bytes]]:
-        """The name and the checked content of each file of the ledger."""
-        for name, expected in self.info.ledger.items():
-            content = b""
-            with suppress(FileNotFoundError):
-                content = self.store.storage.read(self.url("ledger", name))
-            if tar.checksum(content) != expected:
-                self.store.check_not_expired(self.folder)
-                raise DamagedError(f"{self.url('ledger', name)} is missing or damaged. Restore it from a copy.")
-            yield name, content
+    def read_samples(self, shard: str, extents: Sequence[Extent]) -> list[bytes]:
+        """As the store does, but an expiry is told from damage."""
+        try:
+            return self.store.read_samples(shard, extents)
+        except DamagedError:
+            self.store.check_not_expired(self.folder)
+            raise
 
     def ledger(self, columns: Sequence[str] | None = None, **equal: str) -> "pa.Table":
-        """The ledger's rows that have the given values, such as status="kept"."""
+        """Columns as they are stored, of the rows that have the given values, such as status="kept"."""
         import pyarrow as pa
         import pyarrow.compute as pc
-        import pyarrow.parquet as pq
+
+        from shardwright.dataset.ledger_columns import stored_groups
 
         parts = []
-        for _, data in self.ledger_files():
-            file = pq.ParquetFile(pa.BufferReader(data))  # read_table would import pandas
-            for group in range(file.num_row_groups):
-                part = file.read_row_group(group, columns and list(dict.fromkeys([*columns, *equal])))
-                for column, value in equal.items():
-                    part = part.filter(pc.equal(part[column], value))
-                parts.append(part.select(columns) if columns else part)
+        for part in stored_groups(self, columns and [*columns, *equal]):
+            for column, value in equal.items():
+                part = part.filter(pc.equal(part[column], value))
+            parts.append(part.select(columns) if columns else part)
         return pa.concat_tables(parts)
+
+    def ledger_files(self) -> Iterator[tuple[str, Path]]:
+        """The name and a checked local copy of each file of the ledger. A copy lasts until the next is asked for."""
+        with tempfile.TemporaryDirectory(prefix="shardwright-") as folder:
+            path = Path(folder, "ledger.parquet")
+            for name in self.info.ledger:
+                self.copy_ledger_file(name, path)
+                yield name, path
+
+    def copy_ledger_file(self, name: str, path: Path) -> None:
+        unchecked = path.with_suffix(".unchecked")
+        with unchecked.open("wb") as copy:
+            copy.writelines(self._ledger_blocks(name))
+        unchecked.replace(path)
+
+    def check_ledger_file(self, name: str) -> int:
+        """Read all of it. Returns its size."""
+        return sum(map(len, self._ledger_blocks(name)))
+
+    def ledger_damage(self, name: str) -> DamagedError:
+        self.store.check_not_expired(self.folder)
+        return DamagedError(f"{self.url('ledger', name)} is missing or damaged. Restore it from a copy.")
+
+    def _ledger_blocks(self, name: str) -> Iterator[bytes]:
+        """Raises after the last if the file's checksum is not the recorded one."""
+        digest = xxhash.xxh3_64()
+        with suppress(FileNotFoundError), self.store.storage.open(self.url("ledger", name)) as file:
+            while block := file.read(_BLOCK):
+                digest.update(block)
+                yield block
+        if digest.hexdigest() != self.info.ledger[name]:
+            raise self.ledger_damage(name)

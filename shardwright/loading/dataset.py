@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from shardwright import urls
 from shardwright.dataset import ledger, tar
-from shardwright.dataset.store import Store, Version
-from shardwright.errors import DamagedError, UsageError
+from shardwright.dataset.store import Extent, Store, Version
+from shardwright.errors import UsageError
 from shardwright.loading.cache import Cache
 from shardwright.loading.decode import Sample, decode
 from shardwright.recipe.models import split_name
@@ -28,7 +28,6 @@ _PLACE = np.dtype(
     [("offset", "i8"), ("size", "i8"), ("checksum", "u8"), ("length", "i8"), ("shard", "i4"), ("row", "i4")]
 )
 _SPAN = 16 << 20
-_TRIES = 3
 _THREADS = 8
 
 
@@ -59,7 +58,7 @@ class Dataset:
             raise UsageError(f'{version.store.destination} has no split "{split}". It has {splits}.')
         self._version, self._cache = version, cache
         self.info, self.split, self.version = version.info, split, version.info.version
-        self._urls = [version.store.url("shards", shard.name) for shard in self.info.shards_of(split)]
+        self._shards = [shard.name for shard in self.info.shards_of(split)]
         self.places = _places(version, split)
 
     def __len__(self) -> int:
@@ -160,23 +159,8 @@ class Dataset:
 
     def _read_span(self, span: list[int]) -> list[bytes]:
         offsets, sizes, checksums, _, shards, _ = zip(*self.places[span].tolist(), strict=True)
-        url, start, end = self._urls[shards[0]], offsets[0], offsets[-1] + sizes[-1]
-        for _ in range(_TRIES):
-            try:
-                data = self._version.store.storage.read(url, start, end)
-            except FileNotFoundError:
-                self._version.store.check_not_expired(self._version.folder)
-                raise DamagedError(
-                    f"The shard {url} of version {self.version} is missing. Run `shardwright validate` on the dataset."
-                ) from None
-            samples = [data[at - start : at - start + size] for at, size in zip(offsets, sizes, strict=True)]
-            if tuple(map(xxhash.xxh3_64_intdigest, samples)) == checksums:
-                break
-        else:
-            raise DamagedError(
-                f"The shard {url} of version {self.version} is damaged: a sample between bytes {start:,} and "
-                f"{end:,} fails its checksum. Run `shardwright validate` on the dataset."
-            )
+        extents = [Extent(*place) for place in zip(offsets, sizes, map("{:016x}".format, checksums), strict=True)]
+        samples = self._version.read_samples(self._shards[shards[0]], extents)
         if self._cache is not None:
             for checksum, sample in zip(checksums, samples, strict=True):
                 self._cache.put(checksum, sample)

@@ -12,7 +12,8 @@ from PIL import Image
 
 from shardwright.dataset import tar
 from shardwright.dataset.database import Database
-from shardwright.dataset.store import Version
+from shardwright.dataset.store import Extent, Version
+from shardwright.errors import DamagedError
 from shardwright.report.counts import class_name
 
 CLIP_BYTES = 200_000
@@ -85,10 +86,9 @@ def previews(db: Database, version: Version) -> list[Preview]:
 def _read(version: Version, row: Row) -> bytes | None:
     """None if it is damaged: finding that is the validation's job, and a preview is not worth failing a run for."""
     try:
-        sample = version.store.storage.read(version.store.url("shards", row.shard), row.offset, row.offset + row.size)
-    except FileNotFoundError:
+        return version.store.read_samples(row.shard, [Extent(row.offset, row.size, row.checksum)])[0]
+    except DamagedError:
         return None
-    return sample if tar.checksum(sample) == row.checksum else None
 
 
 def _preview(version: Version, row: Row, note: str, members: dict[str, bytes]) -> Preview:

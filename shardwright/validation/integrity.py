@@ -58,6 +58,8 @@ def check_shards(version: Version, read: Collection[str]) -> dict[str, str]:
 def check_manifests(version: Version) -> list[str]:
     info, problems = version.info, []
     try:
+        for name in info.ledger:
+            version.check_ledger_file(name)
         counts = version.ledger(["shard"], status="kept")["shard"].value_counts().to_pylist()
         if {item["values"]: item["counts"] for item in counts} != {shard.name: shard.samples for shard in info.shards}:
             problems.append(f"The ledger and info.json in {version.url()} disagree about the shards.")

@@ -35,7 +35,7 @@ def write_manifests(attempt: Attempt, design: Design, shards: Sequence[ShardCand
     except BlockedError as error:
         raise BlockedError(str(error), summarise(attempt, draft, published=False)) from None
     version = Version(store, store.new_folder(info.version), info)
-    info.ledger = write_ledger(version, db.record_batches(_IN_ORDER), db.scratch)
+    write_ledger(version, db.record_batches(_IN_ORDER), db.scratch)
     version.write_manifests()
     return replace(draft, version=version)
 

@@ -12,7 +12,8 @@ import soundfile
 from shardwright.dataset import tar
 from shardwright.dataset.changes import count_changes
 from shardwright.dataset.info import Frame, Info, Shard, SourceCounts, Split
-from shardwright.errors import BROKEN
+from shardwright.dataset.store import Extent
+from shardwright.errors import BROKEN, DamagedError
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.planning.design import Design
 from shardwright.refresh.publishing.row_warnings import row_warnings
@@ -86,11 +87,9 @@ def _split(name: str, shards: list[Shard], hours: float) -> Split:
 
 def _frame(attempt: Attempt) -> Frame | None:
     """As the first sample has it."""
-    store = attempt.run.store
-    shard, offset, size, expected = attempt.db.run(_FIRST_SAMPLE)[0]
-    with suppress(FileNotFoundError):  # a missing or damaged shard is the validation's to report
-        sample = store.storage.read(store.url("shards", shard), offset, offset + size)
-        if tar.checksum(sample) == expected:
-            features = np.load(io.BytesIO(tar.unpack(sample)["npz"]))["features"]
-            return Frame(dtype=features.dtype.name, shape=list(features.shape[1:]))
+    shard, *extent = attempt.db.run(_FIRST_SAMPLE)[0]
+    with suppress(DamagedError):  # which is the validation's to report
+        [sample] = attempt.run.store.read_samples(shard, [Extent(*extent)])
+        features = np.load(io.BytesIO(tar.unpack(sample)["npz"]))["features"]
+        return Frame(dtype=features.dtype.name, shape=list(features.shape[1:]))
     return None
