@@ -52,6 +52,7 @@ def export_dataset(
     version: int | None = None,
     max_samples: int = 580_000,
     recipe: Location | None = None,
+    where: str | None = None,
 ) -> dict[str, Any]:
     """Write a version in the form that a trainer's own data code reads.
 
@@ -62,9 +63,10 @@ def export_dataset(
         version: By default the current one.
         max_samples: The length of each hubert-bin source file, in audio samples.
         recipe: A recipe whose storage_options open the destination and the folder.
+        where: Only the samples that meet this condition in SQL, such as "duration < 10".
     """
     store = open_store(recipe, [destination, out])
-    result = export_version(store, out, format, version, max_samples)
+    result = export_version(store, out, format, version, max_samples, where)
     show(export_lines(result), "export", store.destination)
     return result
 

@@ -10,9 +10,11 @@ from shardwright.versions.expire import expire
 
 
 @step
-def export_version(store: Store, out: str, form: ExportFormat, version: int | None, max_samples: int) -> dict[str, Any]:
+def export_version(
+    store: Store, out: str, form: ExportFormat, version: int | None, max_samples: int, where: str | None
+) -> dict[str, Any]:
     """Write a version in a trainer's own form."""
-    return export(store, out, form, version, max_samples)
+    return export(store, out, form, version, max_samples, where)
 
 
 @step

@@ -50,6 +50,7 @@ def info(
     /,
     *,
     version: VersionNumber = None,
+    where: str | None = None,
     max_length: int | None = None,
     max_duration: float | None = None,
     max_tokens: int | None = None,
@@ -57,22 +58,24 @@ def info(
     recipe: RecipeFile = None,
     as_json: Json = False,
 ) -> None:
-    """Say what a version holds, and what another limit or batch budget would give.
+    """Say what a version holds, and what a condition, another limit or a batch budget would give.
 
     Args:
+        where: What would stay with this condition in SQL, such as "duration < 10"?
         max_length: What would stay with this filter.max_length?
         max_duration: What would stay with this filter.max_duration, in seconds?
         max_tokens: How much padding would the Loader have with this budget?
         batch_size: How much with batches of this size? 32 unless --max-tokens is given.
     """
     found = open_store(destination, recipe).version(version)
-    result, asked = found.info.model_dump(mode="json"), (max_length, max_duration, max_tokens, batch_size)
+    result, asked = found.info.model_dump(mode="json"), (max_length, max_duration, max_tokens, batch_size, where)
     asks = any(value is not None for value in asked)
     if as_json and not asks:
         report(result, as_json, [])
         return
 
     from shardwright.dataset.query import open_ledger
+    from shardwright.dataset.user_sql import add_matching_keys
     from shardwright.report.forecast import Question, forecast
     from shardwright.report.histogram import histogram
     from shardwright.report.measures import measures
@@ -81,6 +84,8 @@ def info(
     with open_ledger(found) as db:
         chart = histogram(db, found.info, measures(found.info)[0], _BARS)
         lines = [*_info_lines(found), *histogram_lines(chart, blocks="utf" in str(sys.stdout.encoding).lower())]
+        if where is not None:
+            add_matching_keys(db, "matching", found, where)
         if asks:
             result["forecast"] = forecast(db, found.info, Question(*asked))
             lines += forecast_lines(result["forecast"], found.info)

@@ -111,6 +111,7 @@ def export(
     *,
     format: ExportFormat,
     version: VersionNumber = None,
+    where: str | None = None,
     max_samples: int = 580_000,
     recipe: RecipeFile = None,
     as_json: Json = False,
@@ -120,11 +121,12 @@ def export(
     Args:
         out: A new or empty folder, as a path or URL.
         format: The trainer's format.
+        where: Only the samples that meet this condition in SQL, such as "duration < 10".
         max_samples: The length of each hubert-bin source file, in audio samples.
     """
     from shardwright.report.text import export_lines
     from shardwright.trainers import export
 
     with progress():
-        result = export.export(open_store(destination, recipe, out), out, format, version, max_samples)
+        result = export.export(open_store(destination, recipe, out), out, format, version, max_samples, where)
     report(result, as_json, export_lines(result))

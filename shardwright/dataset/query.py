@@ -1,16 +1,19 @@
 """Ledgers as DuckDB views, so that a question about a million rows reads a few columns in bounded memory."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pyarrow as pa
+
 from shardwright.dataset.database import Database, identifier, literal
+from shardwright.dataset.info import Info
 from shardwright.dataset.ledger import COLUMNS, ledger_schema
 from shardwright.dataset.store import Version
 from shardwright.memory import explained_lack_of_memory
 
-_IN_SQL = {"string": "TEXT", "int64": "BIGINT", "double": "DOUBLE"}
+_IN_SQL = {"string": "TEXT", "int64": "BIGINT", "double": "DOUBLE", "bool": "BOOLEAN"}
 # A ledger from before the catalogue lacks some columns. It has no texts; the rest follow from what it has. It named the
 # rule and the original only in the detail, and wrote the limits' fingerprint behind the media's.
 _UPGRADED = r"""
@@ -28,13 +31,19 @@ FROM (FROM no_rows UNION ALL BY NAME {files})
 
 
 @contextmanager
-def open_ledger(version: Version) -> Iterator[Database]:
-    """With the version's ledger as the view `ledger`."""
+def scratch_database() -> Iterator[Database]:
     with (
         explained_lack_of_memory(),
         tempfile.TemporaryDirectory(prefix="shardwright-") as scratch,
         closing(Database(Path(scratch))) as db,
     ):
+        yield db
+
+
+@contextmanager
+def open_ledger(version: Version) -> Iterator[Database]:
+    """With the version's ledger as the view `ledger`."""
+    with scratch_database() as db:
         add_ledger(db, "ledger", version)
         yield db
 
@@ -44,8 +53,7 @@ def add_ledger(db: Database, view: str, version: Version | None, with_kept_colum
 
     The columns in `keep` come only on request, since their names could be any that a query gives its own.
     """
-    types = (f"{identifier(field.name)} {_IN_SQL[str(field.type)]}" for field in ledger_schema())
-    db.run(f"CREATE TABLE IF NOT EXISTS no_rows ({', '.join(types)})")  # not through Arrow, which imports pandas
+    add_empty_table(db, "no_rows", ledger_schema())
     if version is None:
         db.run(f"CREATE VIEW {view} AS FROM no_rows")
         return
@@ -58,3 +66,24 @@ def add_ledger(db: Database, view: str, version: Version | None, with_kept_colum
         rows = _UPGRADED.format(files=rows, rate=version.info.sample_rate)
     columns = "*" if with_kept_columns else ", ".join(map(identifier, COLUMNS))
     db.run(f"CREATE VIEW {view} AS SELECT {columns} FROM ({rows})")
+
+
+def add_empty_table(db: Database, table: str, schema: pa.Schema) -> None:
+    """Not through Arrow, which imports pandas."""
+    columns = (f"{identifier(field.name)} {sql_type(field)}" for field in schema)
+    db.run(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(columns)})")
+
+
+def sql_type(field: pa.Field) -> str:
+    return _IN_SQL[str(field.type)]
+
+
+def upgraded(groups: Iterable[pa.Table], info: Info, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """Today's columns, of rows from before the catalogue, in their order."""
+    rows = _UPGRADED.format(files="FROM stored", rate=info.sample_rate)
+    with scratch_database() as db:
+        db.run("SET preserve_insertion_order = true")
+        add_empty_table(db, "no_rows", ledger_schema())
+        for group in groups:
+            db.create("stored", group)
+            yield db.table(f"SELECT {', '.join(map(identifier, columns))} FROM ({rows})")

@@ -9,24 +9,24 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
 from shardwright import urls
-from shardwright.dataset import ledger, tar
+from shardwright.dataset import tar
+from shardwright.dataset.catalogue import ambiguous, has_name, take
 from shardwright.dataset.store import Extent, Store, Version
 from shardwright.errors import UsageError
 from shardwright.loading.cache import Cache
 from shardwright.loading.decode import Sample, decode
+from shardwright.loading.places import read_places
 from shardwright.recipe.models import split_name
 from shardwright.storage import Storage
 
 if TYPE_CHECKING:
     import datasets
 
-_PLACE = np.dtype(
-    [("offset", "i8"), ("size", "i8"), ("checksum", "u8"), ("length", "i8"), ("shard", "i4"), ("row", "i4")]
-)
 _SPAN = 16 << 20
 _THREADS = 8
 
@@ -37,37 +37,52 @@ def open_dataset(
     version: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
     *,
+    where: str | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     cache_size: int | str = "50GB",
 ) -> "Dataset":
     """Open a version, by default the current one. It stays that version while refreshes go on.
 
-    `storage_options` are fsspec's. With `cache_dir`, up to `cache_size` of samples are kept on the local disk.
+    `where` is a condition in SQL on the ledger's columns, such as "duration < 10". `storage_options` are fsspec's.
+    With `cache_dir`, up to `cache_size` of samples are kept on the local disk.
     """
     store = Store(Storage.of(storage_options), os.fspath(url))
     cache = None if cache_dir is None else Cache(cache_dir, cache_size)
-    return Dataset(store.version(version), split_name(split), cache)
+    data = Dataset(store.version(version), split_name(split), cache, where)
+    if not len(data):
+        raise UsageError(
+            f"None of the {data.info.splits[data.split].samples:,} samples in {data.split} of {store.destination} "
+            f"meets the condition {where}. See what they hold with `shardwright query`."
+        )
+    return data
 
 
 class Dataset:
     """Samples by index, in the order of the split's wids index. It can be forked and pickled."""
 
-    def __init__(self, version: Version, split: str, cache: Cache | None = None) -> None:
+    def __init__(self, version: Version, split: str, cache: Cache | None = None, where: str | None = None) -> None:
         if split not in version.info.splits:
             splits = ", ".join(version.info.splits)
             raise UsageError(f'{version.store.destination} has no split "{split}". It has {splits}.')
         self._version, self._cache = version, cache
         self.info, self.split, self.version = version.info, split, version.info.version
         self._shards = [shard.name for shard in self.info.shards_of(split)]
-        self.places = _places(version, split)
+        self.places = read_places(version, split, where)
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, index: int) -> Sample:
+    def __getitem__(self, index: int | str) -> Sample:
+        """By index, id or key."""
+        if isinstance(index, str):
+            index = self._index_of(index)
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"There is no sample {index} among {len(self)}.")
         return self.decode(self.read([operator.index(index) % len(self)])[0])
+
+    def __contains__(self, name: object) -> bool:
+        """Whether a sample has that id or key."""
+        return isinstance(name, str) and bool(has_name(self._names, name).any())
 
     def __getitems__(self, indices: Sequence[int]) -> list[Sample]:
         """A stock DataLoader asks for a whole batch, so that its requests to object storage can overlap."""
@@ -78,6 +93,10 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Sample]:
         return (self.decode(sample) for sample in self.stream(range(len(self))))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers and copies go without the names, which are large and belong to these samples alone."""
+        return {name: value for name, value in vars(self).items() if name != "_names"}
 
     def __repr__(self) -> str:
         where = self._version.store.destination
@@ -99,10 +118,11 @@ class Dataset:
 
     def column(self, name: str) -> NDArray[Any]:
         """A column of the ledger, such as id, num_tokens or speaker, by index. No sample is read."""
-        if name not in ledger.COLUMNS:
-            raise UsageError(f'The ledger has no column "{name}". It has {", ".join(ledger.COLUMNS)}.')
-        values: NDArray[Any] = self._version.ledger([name], status="kept", split=self.split)[name].to_numpy()
-        return np.asarray(values[self.places["row"]])
+        return np.array(self.table([name])[name].to_numpy())
+
+    def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """The ledger's row of each sample, by index, with every column or some. No sample is read."""
+        return take(self._version, self.places["row"], [columns] if isinstance(columns, str) else columns)
 
     def select(self, indices: Sequence[int] | NDArray[Any]) -> "Dataset":
         """The samples at some indices, or where a mask is true."""
@@ -151,6 +171,22 @@ class Dataset:
             found.update(zip(span, self._read_span(span), strict=True))
         return [found[int(index)] for index in indices]
 
+    @cached_property
+    def _names(self) -> pa.Table:
+        return self.table(["id", "key", "source"])
+
+    def _index_of(self, name: str) -> int:
+        indices = np.flatnonzero(has_name(self._names, name))
+        if not len(indices):
+            raise KeyError(
+                f"No sample of {self!r} has the id or key {name}. `shardwright show` also finds the rows of other "
+                "splits, and rejected ones."
+            )
+        _, firsts = np.unique(self.places["row"][indices], return_index=True)  # select may repeat a sample
+        if len(firsts) > 1:
+            raise ambiguous(name, self._names.take(indices[firsts]))
+        return int(indices[0])
+
     def _cached(self, indices: Sequence[int] | NDArray[Any]) -> dict[int, bytes]:
         if self._cache is None:
             return {}
@@ -170,22 +206,6 @@ class Dataset:
 def key_of(sample: bytes) -> str:
     """A sample's tar bytes begin with the name of its first member."""
     return sample[: sample.index(b".")].decode()
-
-
-def _places(version: Version, split: str) -> NDArray[Any]:
-    """One array and no Python objects, so that forked workers share its pages."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    table = version.ledger(["shard", "offset", "size", "checksum", "length"], status="kept", split=split)
-    places = np.empty(len(table), _PLACE)
-    places["shard"] = pc.index_in(table["shard"], pa.array([shard.name for shard in version.info.shards_of(split)]))
-    places["row"] = np.arange(len(table))
-    for name in ("offset", "size", "length"):
-        places[name] = table[name]
-    checksums = b"".join(bytes.fromhex("".join(chunk.to_pylist())) for chunk in table["checksum"].chunks)
-    places["checksum"] = np.frombuffer(checksums, ">u8")
-    return places[np.lexsort((places["offset"], places["shard"]))]
 
 
 class _Columns:

@@ -213,7 +213,10 @@ def _check_state(state: Mapping[str, Any], own: Mapping[str, Any]) -> None:
         raise UsageError(f"The state lacks {', '.join(missing)}. Give what a Loader's state_dict returned.")
     if list(state["datasets"]) != own["datasets"]:
         versions = ", ".join(map(str, state["versions"]))
-        raise UsageError(f"The state is of other samples. Resume with its split and open_dataset(version={versions}).")
+        raise UsageError(
+            f"The state is of other samples. Resume with open_dataset(version={versions}), and with the split, the "
+            "`where` and the selection that it was saved with."
+        )
     for name, value in own["settings"].items():
         if state["settings"][name] != value:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""What other limits would keep, and how the Loader would batch that, from the ledger alone."""
+"""What other limits or a condition would keep, and how the Loader would batch that, from the ledger alone."""
 
 from typing import Any, NamedTuple
 
@@ -24,10 +24,12 @@ class Question(NamedTuple):
     max_duration: float | None = None
     max_tokens: int | None = None
     batch_size: int | None = None
+    where: str | None = None
+    """A condition. The keys of the rows that meet it must stand in the table `matching`."""
 
     def check(self, info: Info) -> None:
         for name, value in self._asdict().items():
-            if value is not None and not 0 < value < 2**53:
+            if isinstance(value, int | float) and not 0 < value < 2**53:
                 raise UsageError(f"--{name.replace('_', '-')} cannot be {value}. Give a positive number.")
         if self.max_duration and info.kind != "audio":
             raise UsageError("--max-duration does not apply to images. Use --max-length.")
@@ -42,6 +44,8 @@ def forecast(db: Database, info: Info, question: Question) -> dict[str, Any]:
     passes = (
         f"{kept_or(REASONS)} AND length NOT NULL AND {within} AND (status = 'kept' OR NOT {_within(info, present)})"
     )
+    if question.where is not None:
+        passes += " AND key IN (FROM matching)"
     # The Loader refuses a sample that is over its budget, so a budget is a limit too.
     fits = f"length <= {question.max_tokens:d}" if question.max_tokens else "true"
     samples, audio, still, over_budget = db.run(
@@ -55,6 +59,7 @@ def forecast(db: Database, info: Info, question: Question) -> dict[str, Any]:
         "max_duration": limits["max_duration"],
         "max_tokens": question.max_tokens,
         "batch_size": batch_size,
+        "where": question.where,
         "samples": samples,
         "hours": audio / (info.sample_rate * 3600),
         "lost": info.kept - still,

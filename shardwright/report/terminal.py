@@ -43,7 +43,8 @@ def _without_gaps(bins: list[Bin]) -> Iterator[Bin]:
 
 def forecast_lines(answer: dict[str, Any], info: Info) -> Iterator[str]:
     asked = (key for key in ("max_length", "max_duration", "max_tokens", "batch_size") if answer[key])
-    yield "\nWith " + ", ".join(f"{key} {exact(answer[key])}" for key in asked)
+    settings = ", ".join(f"{key} {exact(answer[key])}" for key in asked)
+    yield f"\nWith {settings}" + (f", where {answer['where']}" if answer["where"] else "")
     stay = f"{count(answer['samples'], 'sample')} would stay"
     if info.kind == "audio":
         stay += f", {span(answer['hours'])} (now {info.kept:,}, {span(info.hours)})"

@@ -28,12 +28,18 @@ _AT_ONCE = 32
 
 
 def export(
-    store: Store, out: str, form: ExportFormat, version: int | None = None, max_samples: int = 580_000
+    store: Store,
+    out: str,
+    form: ExportFormat,
+    version: int | None = None,
+    max_samples: int = 580_000,
+    where: str | None = None,
 ) -> dict[str, Any]:
     if form not in FORMATS:
         raise UsageError(f'There is no format "{form}". Choose from {", ".join(FORMATS)}.')
-    job = Export(store.version(version), urls.absolute(out), max_samples)
-    record = json.dumps({"format": form, "version": job.info.version, "folder": job.version.folder}).encode()
+    job = Export(store.version(version), urls.absolute(out), max_samples, where)
+    about = {"format": form, "version": job.info.version, "folder": job.version.folder}
+    record = json.dumps(about if where is None else about | {"where": where}).encode()
     # Files left from another export would pass for part of this one.
     present = {file.name for file in store.storage.ls(job.out)}
     if present and not (_RECORD in present and store.storage.read(urls.join(job.out, _RECORD)) == record):
@@ -45,7 +51,7 @@ def export(
         "format": form,
         "version": job.info.version,
         "out": job.out,
-        "samples": job.info.kept,
+        "samples": job.total,
         "files": job.files,
         "warnings": warnings,
     }
@@ -64,9 +70,16 @@ class Clip(NamedTuple):
 class Export:
     """What the formats share: a version's samples, and a folder to write to."""
 
-    def __init__(self, version: Version, out: str, max_samples: int) -> None:
+    def __init__(self, version: Version, out: str, max_samples: int, where: str | None) -> None:
         self.version, self.info, self.out, self.max_samples = version, version.info, out, max_samples
-        self.splits = list(version.info.splits)
+        self._datasets = {split: Dataset(version, split, where=where) for split in version.info.splits}
+        self.splits = [split for split, data in self._datasets.items() if len(data)]
+        self.total = sum(map(len, self._datasets.values()))
+        if not self.total:
+            raise UsageError(
+                f"None of the {self.info.kept:,} samples meets the condition {where}, so there is nothing to export. "
+                "See what they hold with `shardwright query`."
+            )
         self.files: list[str] = []
         """The manifests, as against the media."""
         self.record: tuple[str, bytes] | None = None
@@ -84,7 +97,7 @@ class Export:
             yield f"The audio is at {self.info.sample_rate} Hz, and {trainer} usually takes {rate}."
 
     def dataset(self, split: str) -> Dataset:
-        return Dataset(self.version, split)
+        return self._datasets[split]
 
     def names(self, data: Dataset) -> list[str]:
         ids = data.column("id")
@@ -95,7 +108,7 @@ class Export:
         for sample in data.stream(range(len(data))):
             yield sample
             self._done += 1
-            advance("Exporting", self._done, self.info.kept)
+            advance("Exporting", self._done, self.total)
 
     def clips(self, split: str) -> list[Clip]:
         """Write each clip to audio/ as it is stored, and describe them in order of name."""

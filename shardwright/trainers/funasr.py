@@ -154,6 +154,6 @@ def export(job: Export) -> Iterator[str]:
         job.write_lines(f"{split}.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows))
     if too_long:
         yield (
-            f"{too_long:,} of {job.info.kept:,} clips are over 20.48 s. FunASR silently drops those unless you raise "
+            f"{too_long:,} of {job.total:,} clips are over 20.48 s. FunASR silently drops those unless you raise "
             "its max_source_length."
         )

@@ -77,7 +77,7 @@ def export_fairseq(job: Export) -> Iterator[str]:
 def export_bin(job: Export) -> Iterator[str]:
     """source/, label/ and ids.tsv for `train` or the only split, and the same in a folder for each other."""
     job.require("audio", "text")
-    top = job.splits[0] if len(job.splits) == 1 else "train"
+    top = job.splits[0] if len(job.info.splits) == 1 else "train"
     datasets = {("" if split == top else f"{split}/"): job.dataset(split) for split in job.splits}
     for data in datasets.values():
         _check_sizes(job, data)

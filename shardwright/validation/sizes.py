@@ -1,7 +1,7 @@
 """How much memory samples take in the smoke test, and what to do about those that take too much."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,23 +9,24 @@ from numpy.typing import NDArray
 from shardwright.dataset.info import Info
 from shardwright.dataset.store import Version
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Sample = dict[str, Any]  # as in loading.decode, whose codecs the validator's own process does without
 
 # The most that a batch holds, decoded and padded. A sample above it is large, and is tested alone.
 BATCH_BYTES = 64 << 20
 # What each value takes once it is collated. A token becomes several vectors in the model.
 _BYTES = {"audio": 4, "ref_audio": 4, "image": 1, "mask": 8, "tokens": 256, "features": 4, "ref_features": 4}
-_MEASURES = ("num_samples", "ref_num_samples", "width", "height", "num_tokens", "num_frames", "ref_num_frames")
+SIZE_COLUMNS = ("num_samples", "ref_num_samples", "width", "height", "num_tokens", "num_frames", "ref_num_frames")
 _EXCERPT = 1024
 # Marks a smoke test's result, so that the validator, which has memory left to do it, adds the remedy.
 OUT_OF_MEMORY = "out_of_memory"
 
 
-def decoded_bytes(version: Version, **equal: str) -> NDArray[np.int64]:
-    """Of the kept samples that have the given values, in the ledger's order."""
-    info = version.info
-    table = version.ledger(_MEASURES, status="kept", **equal)
-    count = {name: table[name].fill_null(0).to_numpy().astype(np.int64) for name in _MEASURES}
+def decoded_bytes(info: Info, table: "pa.Table") -> NDArray[np.int64]:
+    """Of each row of a table that has the ledger's `SIZE_COLUMNS`."""
+    count = {name: table[name].fill_null(0).to_numpy().astype(np.int64) for name in SIZE_COLUMNS}
     pixel = 3 * _BYTES["image"] + (_BYTES["mask"] if "mask" in info.members else 0)
     frame = _BYTES["features"] * int(np.prod(info.frame.shape)) if info.frame else 0
     sizes: NDArray[np.int64] = (
@@ -65,7 +66,7 @@ def excerpt(sample: Sample) -> Sample:
 
 def memory_remedy(version: Version) -> str:
     """Names the largest sample, and a setting that leaves no large one."""
-    sizes = decoded_bytes(version)
+    sizes = decoded_bytes(version.info, version.ledger(SIZE_COLUMNS, status="kept"))
     large = sizes > BATCH_BYTES
     more_memory = "raise the limit on memory, or validate on a larger machine with validation.deployment."
     table = version.ledger(["id", "length", "num_samples", "num_tokens", "width", "height"], status="kept")

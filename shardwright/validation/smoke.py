@@ -26,7 +26,15 @@ from shardwright.recipe import Recipe
 from shardwright.trainers import voxcpm
 from shardwright.validation.checks import check_batch, check_finite, check_sample
 from shardwright.validation.model import TinyModel
-from shardwright.validation.sizes import BATCH_BYTES, OUT_OF_MEMORY, decoded_bytes, excerpt, padded_bytes, within_budget
+from shardwright.validation.sizes import (
+    BATCH_BYTES,
+    OUT_OF_MEMORY,
+    SIZE_COLUMNS,
+    decoded_bytes,
+    excerpt,
+    padded_bytes,
+    within_budget,
+)
 from shardwright.validation.stock import Stretch, stock_batches
 
 # What each pass reads of each split, unless the test is full.
@@ -113,7 +121,7 @@ class _Test:
             self._peak = torch.cuda.max_memory_allocated(self._device)
 
     def _run_split(self, data: Dataset, new: Collection[str], full: bool, timeout: float) -> None:
-        sizes = decoded_bytes(self._version, split=data.split)[data.places["row"]]
+        sizes = decoded_bytes(self._info, data.table(SIZE_COLUMNS))
         large = sizes > BATCH_BYTES
         shards = self._choose_shards(data, new, None if full else _SHARDS)
         affordable = max(int(_BYTES / data.places["size"].mean()), 1)

@@ -1,0 +1,128 @@
+"""shardwright query and show"""
+
+import os
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+from shardwright import urls
+from shardwright.cli.options import Destination, Json, RecipeFile, VersionNumber, open_store
+from shardwright.cli.output import report, say
+from shardwright.errors import UsageError
+from shardwright.progress import count
+
+if TYPE_CHECKING:
+    from shardwright.dataset.store import Store, Version
+
+_OWN_FOLDERS = ("commits", "receipts", "shards", "versions")
+
+
+def query(
+    destination: Destination,
+    sql: str,
+    /,
+    *,
+    version: VersionNumber = None,
+    out: str | None = None,
+    recipe: RecipeFile = None,
+    as_json: Json = False,
+) -> None:
+    """Ask the ledger a question in SQL.
+
+    Args:
+        sql: One SELECT, in DuckDB's dialect. The tables are samples (kept) and rows (all).
+        out: Write the result to this .parquet or .csv file, as a path or URL.
+    """
+    from shardwright.cli import results
+    from shardwright.dataset.user_sql import answer
+
+    store = open_store(destination, recipe, *filter(None, [out]))
+    url = out and _outside(store, out)
+    if url and urls.suffix(url) not in results.WRITERS:
+        raise UsageError(f"--out cannot be {out}. Give a file whose name ends in .parquet or .csv.")
+    found = store.version(version)
+    with answer(found, sql) as (schema, batches):
+        if url:
+            rows = results.save(schema, batches, store.storage, url)
+            summary = {"version": found.info.version, "out": url, "rows": rows}
+            report(summary, as_json, [f"Wrote {count(rows, 'row')} to {url}"])
+        else:
+            report(None, False, results.json_lines(batches) if as_json else results.table_lines(schema, batches))
+
+
+def show(
+    destination: Destination,
+    id_or_key: str,
+    /,
+    *,
+    version: VersionNumber = None,
+    out: str | None = None,
+    recipe: RecipeFile = None,
+    as_json: Json = False,
+) -> None:
+    """Print one row of the ledger, kept or rejected, and write its sample as files.
+
+    Args:
+        id_or_key: The row's id, or its key where rows share that.
+        out: Write the sample's members to this folder, as KEY.flac, KEY.txt and so on.
+    """
+    from shardwright.cli.results import cell, for_json
+
+    store = open_store(destination, recipe, *filter(None, [out]))
+    folder = out and _outside(store, out)
+    found = store.version(version)
+    row = _find(found, id_or_key)
+    written = _write_members(found, row, folder) if folder else []
+    width = max(map(len, row))
+    lines = (f"{name:<{width}}  {cell(value)}" for name, value in row.items() if value not in (None, ""))
+    report(for_json(row), as_json, lines)
+    if not found.info.has_catalogue:
+        say("An earlier release wrote this version. The next build adds texts and `keep` columns to it.", sys.stderr)
+    for url in written:
+        say(f"Wrote {url}", sys.stderr)
+
+
+def _outside(store: "Store", out: str) -> str:
+    def real(url: str) -> str:
+        return url if urls.is_url(url) else os.path.realpath(url)
+
+    url = urls.absolute(out)
+    if any(urls.relative(real(urls.join(url)), real(store.url(name))) is not None for name in _OWN_FOLDERS):
+        raise UsageError(f"--out cannot be {out}, which lies among the dataset's own files. Choose another place.")
+    return url
+
+
+def _find(version: "Version", name: str) -> dict[str, Any]:
+    from shardwright.dataset.catalogue import ambiguous, rows_named
+
+    table = rows_named(version, name)
+    rows: list[dict[str, Any]] = table.to_pylist()
+    if not rows:
+        raise UsageError(
+            f'Version {version.info.version} of {version.store.destination} has no row with the id or key "{name}". '
+            "To search, query it: SELECT id FROM rows WHERE contains(id, '...')"
+        )
+    # A line that its source repeats has the first one's id, and is rejected for that.
+    firsts = [row for row in rows if row["reason"] != "duplicate" or row["duplicate_of"]] or rows
+    if len(firsts) > 1 or len({row["source"] for row in rows}) > 1:
+        raise ambiguous(name, table)
+    return firsts[0]
+
+
+def _write_members(version: "Version", row: dict[str, Any], folder: str) -> list[str]:
+    from shardwright.dataset import tar
+    from shardwright.dataset.store import Extent
+
+    if row["status"] != "kept":
+        raise UsageError(
+            f"{row['id']} was rejected as {row['reason']}, so it has no sample to write. Without --out, its row is "
+            "shown, with the path of its source file."
+        )
+    [sample] = version.read_samples(row["shard"], [Extent(row["offset"], row["size"], row["checksum"])])
+    written = []
+    for member, content in tar.unpack(sample).items():
+        if content:  # an absent reference clip is an empty member
+            # Never by its id, which is a user's text and may read as a path.
+            written.append(urls.join(folder, re.sub(r"[^\w.-]", "_", f"{row['key']}.{member}")))
+            version.store.storage.write(written[-1], content)
+    return written
