@@ -215,8 +215,10 @@ def test_damage_is_caught_by_whoever_reads_it(built, cli, tmp_path, place):
     file = Path(version_of(out).url("ledger", "0.parquet"))
     content = bytearray(file.read_bytes())
     if place == "text":
-        chunk = pq.read_metadata(file).row_group(0).column(pq.read_schema(file).names.index("text"))
-        content[chunk.data_page_offset - 1] ^= 1  # the last letter of its dictionary
+        metadata = pq.read_metadata(file)
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            chunk = group.column(metadata.schema.names.index("text"))
+            content[chunk.data_page_offset - 1] ^= 1  # the last letter of its dictionary
     elif place == "footer":
         content[content.rindex(b"parquet-cpp")] ^= 1
     file.write_bytes(file.with_name("1.parquet").read_bytes() if place == "another part" else content)
