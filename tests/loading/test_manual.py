@@ -1,4 +1,4 @@
-"""The snippets of docs/training.md and docs/trainers.md, run as they stand."""
+"""The snippets of docs/training.md, docs/querying.md and docs/trainers.md, run as they stand."""
 
 import re
 
@@ -75,6 +75,12 @@ def test_the_loader_snippets():
     assert names["state"]["epoch"] == 2
     assert sum(len(batch["keys"]) for batch in names["loader"]) == 100
     assert len(next(iter(names["stock"]))["audio"]) == 8
+
+
+@pytest.mark.usefixtures("shapes")
+def test_the_subset_snippet():
+    names = run("querying.md", "## Subsets")
+    assert names["seconds"][0] == names["sample"]["duration"] < 1.5
 
 
 def test_the_trainers_snippets(shapes, project):
