@@ -204,6 +204,14 @@ def shell(*arguments, env=None, cwd=None):
     return Outcome(done.returncode, done.stdout, done.stderr)
 
 
+@pytest.fixture(scope="session")
+def never_validates(tmp_path_factory):
+    """Variables for a build that ends early. Its smoke test's process stays at `import torch`, and costs nothing."""
+    folder = tmp_path_factory.mktemp("no-torch")
+    (folder / "torch.py").write_text("import time; time.sleep(3600)")
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
 def _minio():
     return shutil.which("minio", path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
 

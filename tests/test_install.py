@@ -49,6 +49,6 @@ def test_an_installed_copy_builds_the_example(clone, monkeypatch, tmp_path, way,
     where = shell(python, "-c", "import shardwright; print(shardwright.__file__)", cwd=tmp_path)
     assert Path(where.out.strip()).is_relative_to(packages)
 
-    call = ["build", clone / f"examples/{example}.yaml", "--set", "destination=out", "--json"]
+    call = ["build", clone / f"examples/{example}.yaml", "--set", "destination=out", "--workers=1", "--json"]
     built = shell(python.with_name("shardwright"), *call, *["--no-prefect"] * (way == "git"), cwd=tmp_path)
     assert (built.code, built.json["kept"]) == (0, kept), built.err

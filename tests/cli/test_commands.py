@@ -45,7 +45,7 @@ def test_a_wrong_call_exits_with_2_and_one_message(cli, monkeypatch, tmp_path, c
 
 
 def test_cuda_without_a_gpu_is_refused_before_any_work(tmp_path):
-    call = ["build", photos(tmp_path / "raw", 3), tmp_path / "out", "--no-prefect", "--device", "cuda"]
+    call = ["build", photos(tmp_path / "raw", 3), tmp_path / "out", "--no-prefect", "--workers=1", "--device", "cuda"]
     result = shell("shardwright", *call, env={"CUDA_VISIBLE_DEVICES": ""})
     assert (result.code, "GPU" in result.err, "Listed" in result.err) == (2, True, False)
     assert not (tmp_path / "out").exists()
@@ -58,7 +58,7 @@ def test_a_files_name_cannot_steer_the_terminal(build, cli, tmp_path):
 
 def test_a_terminal_gets_a_bar_and_stdout_only_json(tmp_path):
     ours, theirs = pty.openpty()
-    call = ["shardwright", "build", photos(tmp_path / "raw"), tmp_path / "out", "--no-prefect", "--json"]
+    call = ["shardwright", "build", photos(tmp_path / "raw"), tmp_path / "out", "--no-prefect", "--workers=1", "--json"]
     process = subprocess.Popen(call, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = b""

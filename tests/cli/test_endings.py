@@ -33,7 +33,7 @@ def test_any_command_that_runs_out_of_memory_says_so(build, cli, tmp_path, monke
     ],
     ids=["command", "library"],
 )
-def test_a_hangup_leaves_no_scratch_folder(tmp_path, program, code):
+def test_a_hangup_leaves_no_scratch_folder(never_validates, tmp_path, program, code):
     speech(tmp_path / "raw", 2)
     files = {
         "recipe.yaml": "destination: out\nsources: [raw/manifest.jsonl]\nfilter: {function: rules.py:judge}",
@@ -41,7 +41,7 @@ def test_a_hangup_leaves_no_scratch_folder(tmp_path, program, code):
     }
     write(tmp_path, files)
     (tmp_path / "tmp").mkdir()
-    environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
+    environment = os.environ | never_validates | {"TMPDIR": str(tmp_path / "tmp")}
     inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     with subprocess.Popen(
         [sys.executable, *program], cwd=tmp_path, env=environment, start_new_session=True, stderr=subprocess.PIPE

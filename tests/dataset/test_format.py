@@ -1,5 +1,6 @@
 import io
 import json
+import string
 import struct
 import tarfile
 
@@ -9,7 +10,9 @@ from hypothesis import strategies as st
 from shardwright.dataset import tar
 from tests.corpora import photos, speech, version_of
 
-members = st.dictionaries(st.from_regex(r"[a-z_]{1,20}", fullmatch=True), st.binary(max_size=1100), min_size=1)
+members = st.dictionaries(
+    st.text(string.ascii_lowercase + "_", min_size=1, max_size=20), st.binary(max_size=1100), min_size=1
+)
 
 
 @given(st.lists(members, min_size=1, max_size=4))

@@ -159,10 +159,12 @@ def test_a_copy_of_a_flow_hides_credentials_too(server, copied):
         copied(refresh_dataset).to_deployment("nightly", parameters={"overrides": [override]})
 
 
-def test_ctrl_c_ends_a_build_that_waits_for_its_store(bucket, proxy, tmp_path):
-    command, log = ["shardwright", "build", speech(tmp_path / "raw", 2), bucket()], tmp_path / "log"
+def test_ctrl_c_ends_a_build_that_waits_for_its_store(bucket, never_validates, proxy, tmp_path):
+    command, log = ["shardwright", "build", speech(tmp_path / "raw", 2), bucket(), "--workers=1"], tmp_path / "log"
     proxy.fails = lambda method, path: path.endswith(".tar")
-    with running(command, log, {"AWS_ENDPOINT_URL": proxy.url, "SHARDWRIGHT_OUTAGE_WAIT": "1h"}) as process:
+    with running(
+        command, log, never_validates | {"AWS_ENDPOINT_URL": proxy.url, "SHARDWRIGHT_OUTAGE_WAIT": "1h"}
+    ) as process:
         wait_for(lambda: "Waiting for" in log.read_text(), "the notice")
         process.send_signal(signal.SIGINT)
         assert process.wait(200) == 130

@@ -1,13 +1,14 @@
 """Whatever stops a run, the published version is whole and the next run goes on from the finished shards."""
 
 import errno
-import itertools
 import os
 import random
+import re
 import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -43,55 +44,70 @@ def stored_here(monkeypatch):
 
 
 @pytest.mark.usefixtures("stored_here")
-def test_a_failure_at_any_write_loses_nothing(build, full_build, monkeypatch, tmp_path):
-    manifest, out = speech(tmp_path / "raw", 4), tmp_path / "out"
-    build(manifest, tmp_path / "first", **SMALL)
+def test_a_kill_or_a_failure_at_any_write_loses_nothing(build, full_build, monkeypatch, tmp_path):
+    manifest, first = speech(tmp_path / "raw", 4), tmp_path / "first"
+    build(manifest, first, **SMALL)
     edit_manifest(manifest, lambda rows: [rows[0] | {"text": "mended"}, *rows[1:]])
     build(speech(manifest.parent, 4, first=4), tmp_path / "fresh", **SMALL)
-    before, after, lock = stored(tmp_path / "first"), stored(tmp_path / "fresh"), threading.Lock()
+    before, after, lock = stored(first), stored(tmp_path / "fresh"), threading.Lock()
 
-    def failing(real, allowed, written):
-        def call(self, url, *arguments):
-            with lock:
-                if next(allowed, None) is None:
-                    raise StorageError("the storage is gone")
-                real(self, url, *arguments)
-                written.append(url)
+    def refresh(name, before_a_write):
+        """Of a copy of the first version. Gives the files that it wrote or deleted, and its warnings if it ended."""
+        out, written = shutil.copytree(first, tmp_path / name), []
 
-        return call
+        def watched(real):
+            def call(self, url, *arguments):
+                with lock:
+                    before_a_write(out, len(written))
+                    real(self, url, *arguments)
+                    written.append(url.removeprefix(f"{out}/"))
 
-    for writes in itertools.count():
-        shutil.rmtree(out, ignore_errors=True)
-        shutil.copytree(tmp_path / "first", out)
-        allowed, written = iter(range(writes)), []
-        with monkeypatch.context() as patch:
-            for name in ("_put", "delete"):
-                patch.setattr(Storage, name, failing(getattr(Storage, name), allowed, written))
-            try:
-                warnings = full_build(manifest, out, **SMALL)["warnings"]
-            except StorageError:
-                warnings = None
-        if warnings == []:
-            break
-        committed, finished = any("/commits/" in url for url in written), {u for u in written if "/receipts/" in u}
-        assert committed == (warnings is not None)
+            return call
+
+        with monkeypatch.context() as patch, suppress(StorageError):
+            for method in ("_put", "delete"):
+                patch.setattr(Storage, method, watched(getattr(Storage, method)))
+            return written, full_build(manifest, out, **SMALL)["warnings"]
+        return written, None
+
+    def is_committed(out, written):
+        committed = any(path.startswith("commits/") for path in written)
         assert is_whole(out)
         assert stored(out) == (after if committed else before)
+        return committed
+
+    # A kill leaves what a copy made at that moment holds.
+    written, warnings = refresh("calm", lambda out, done: shutil.copytree(out, tmp_path / f"killed-{done}"))
+    assert (len(written) > 20, warnings) == (True, [])
+    for done in range(len(written)):
+        out, finished = tmp_path / f"killed-{done}", {path for path in written[:done] if path.startswith("receipts/")}
+        is_committed(out, written[:done])
         rerun = build(manifest, out, **SMALL)
         assert (rerun["version"], rerun["shards_written"]) == (2, 2 - len(finished))
         assert stored(out) == after
         assert (out / "versions/latest/info.json").read_text() == version_of(out).info.model_dump_json(indent=1)
-    assert writes > 20
+
+    # A failure leaves the same, and must be told. The storage goes at the first and the last write to each folder.
+    folders = [re.match(r"(versions/)?[^/]+", path)[0] for path in written]
+    for last in {*map(folders.index, folders), *{folder: n for n, folder in enumerate(folders)}.values()}:
+
+        def fail(out, done, last=last):
+            if done == last:
+                raise StorageError("the storage is gone")
+
+        some, warnings = refresh(f"failed-{last}", fail)
+        assert len(some) == last
+        assert bool(warnings) if is_committed(tmp_path / f"failed-{last}", some) else warnings is None
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
-def test_a_stopped_run_leaves_no_process_and_resumes(build, bucket, proxy, tmp_path, how):
+def test_a_stopped_run_leaves_no_process_and_resumes(build, bucket, never_validates, proxy, tmp_path, how):
     raw, out, scratch = bucket(speech(tmp_path / "raw", 40).parent), tmp_path / "out", tmp_path / "scratch"
     scratch.mkdir()
     proxy.stall_after(24)
     command = ["shardwright", "build", f"{raw}/manifest.jsonl", out, "--no-prefect", "--set", "shards.max_samples=4"]
     env = {"AWS_ENDPOINT_URL": proxy.url, "TMPDIR": str(scratch), "SHARDWRIGHT_OUTAGE_WAIT": "1h"}
-    with running(command, tmp_path / "log", env) as process:
+    with running(command, tmp_path / "log", never_validates | env) as process:
         wait_for(lambda: len(list(out.glob("receipts/*.parquet"))) >= 3, "three finished shards")
         family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(how)
@@ -205,11 +221,11 @@ def test_each_side_has_its_own_credentials_and_none_is_recorded(build, bucket, m
         assert b"test-secret" not in minio.get_object(Bucket=out[5:], Key=item["Key"])["Body"].read()
 
 
-def test_a_full_scratch_disk_is_a_clear_error(tmp_path):
+def test_a_full_scratch_disk_is_a_clear_error(never_validates, tmp_path):
     """A limit on the size of files gives the process the error of a quota."""
     write(tmp_path / "raw", {f"{n}.wav": clip(8, n) for n in range(8)})
     command = f"ulimit -f 200; exec shardwright build {tmp_path}/raw {tmp_path}/out --no-prefect"
-    with running(["bash", "-c", command], tmp_path / "log") as process:
+    with running(["bash", "-c", command], tmp_path / "log", never_validates) as process:
         assert process.wait() == 1
     assert "is full. Free some space, point TMPDIR" in (tmp_path / "log").read_text()
     assert "Traceback" not in (tmp_path / "log").read_text()
