@@ -49,7 +49,7 @@ hypothesis.settings.load_profile("seeded")
 
 # A run that was started in the background ignores Ctrl-C, and so would the commands that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-_SLOW = ("prefect", "tests/refresh", "tests/encoders", "tests/loading")
+_SLOW = ("prefect", "tests/refresh", "tests/encoders", "tests/loading", "tests/test_real_corpora", "tests/validation")
 
 
 @pytest.hookimpl(tryfirst=True)
