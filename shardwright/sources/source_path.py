@@ -18,9 +18,6 @@ from shardwright.sources.marks import mark_of
 from shardwright.sources.row import Row, is_hidden, kind_of
 from shardwright.storage import File, Storage
 
-# A path without any of these needs no tidying and no check, which would take most of a row's time.
-_UNUSUAL = re.compile(r"[:\0]|[./]/|[./]$")
-
 
 @dataclass
 class Findings:
@@ -207,7 +204,9 @@ class SourcePath:
 
     def locate(self, row: Row, path: str, base: str) -> str | None:
         """A manifest is data, so a path that it may not name rejects the row."""
-        if path and "\\" not in path and _UNUSUAL.search(path) is None:
+        # Most paths need no tidying and no check, which would take most of a row's time. A pattern is slow too.
+        is_odd = ":" in path or "./" in path or "//" in path or "\\" in path or "\0" in path
+        if path and not is_odd and path[-1] not in "./":
             if path[0] != "/" and (prefix := _prefix(base)):
                 return prefix + path
             if path[0] == "/" and self._reach is None:

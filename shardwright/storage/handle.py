@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from stat import S_ISDIR
 from typing import IO, Any, TypeVar
 
 import webencodings
@@ -198,12 +199,17 @@ class Storage:
         sizes: list[int | None] = []
         stamps: list[str | None] = []
         for path in paths:
+            size = stamp = None
             try:
-                file = local.describe(path, "") if path else None
+                if path and not S_ISDIR((found := os.stat(path)).st_mode):
+                    size, stamp = found.st_size, f"{found.st_size}:{found.st_mtime_ns}"
+            except FileNotFoundError:
+                pass
             except (OSError, ValueError):
-                file = self.stat(str(path))  # which explains a fault
-            sizes.append(file.size if file and not file.is_folder else None)
-            stamps.append(file.stamp if file and not file.is_folder else None)
+                if (file := self.stat(str(path))) and not file.is_folder:  # which explains a fault
+                    size, stamp = file.size, file.stamp
+            sizes.append(size)
+            stamps.append(stamp)
         return sizes, stamps
 
     def download(self, url: str, path: Path) -> None:

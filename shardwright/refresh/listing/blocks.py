@@ -18,11 +18,15 @@ from shardwright.sources.row import Row, as_name
 from shardwright.sources.source_path import Findings, SourcePath
 
 _ROWS = 20_000
-_CHARACTERS = 8 << 20
+_BYTES = 16 << 20
+# Rows leave Python while they are still in the processor's cache, and before the garbage collector meets them often.
+_BATCH_ROWS = 1000
+_BATCH_CHARACTERS = 1 << 20
 _ROW = schema_of(Row)
 SCHEMA = pa.schema(
     [*_ROW, *((name, pa.string()) for name in ("source", "file", "companions", "split_group", "extra", "rule"))]
 )
+_STRUCT = pa.struct(SCHEMA)
 _fields = attrgetter(*_ROW.names)
 _split_name = cache(split_name)
 
@@ -32,19 +36,26 @@ def list_part(part: Part, where: SourcePath) -> tuple[list[bytes], Findings]:
 
 
 def blocks_of(rows: Iterable[Row], where: SourcePath) -> Iterator[bytes]:
+    tables, rows_in_them, size = [], 0, 0
     for batch in _batches(completed(rows, where), where):
         try:
             table = _table(batch)
         except UnicodeEncodeError:
             table = _table([_printable(fields) for fields in batch])
-        yield pack(table)
+        tables.append(table)
+        rows_in_them, size = rows_in_them + len(table), size + table.get_total_buffer_size()
+        if rows_in_them >= _ROWS or size >= _BYTES:
+            yield pack(pa.concat_tables(tables))
+            tables, rows_in_them, size = [], 0, 0
+    if tables:
+        yield pack(pa.concat_tables(tables))
 
 
 def pack(table: pa.Table) -> bytes:
     packed = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(packed, SCHEMA, options=options) as stream:
-        stream.write(table)
+        stream.write(table.combine_chunks())
     return bytes(packed.getvalue())
 
 
@@ -77,21 +88,21 @@ def _batches(rows: Iterable[Row], where: SourcePath) -> Iterator[list[tuple[Any,
         group = None if by == "file" else as_name(row.value(by))
         batch.append(_fields(row) + (source.name, file, companions, group, extra, rule))  # noqa: RUF005
         characters += len(row.text or "") + len(extra or "")
-        if len(batch) == _ROWS or characters > _CHARACTERS:
+        if len(batch) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
             yield batch
             batch, characters = [], 0
     if batch:
         yield batch
 
 
-def _table(batch: list[Any]) -> pa.Table:
-    return pa.table(list(zip(*batch, strict=True)), schema=SCHEMA)
+def _table(batch: list[tuple[Any, ...]]) -> pa.Table:
+    return pa.Table.from_struct_array(pa.array(batch, _STRUCT))
 
 
-def _printable(fields: tuple[Any, ...]) -> list[Any]:
+def _printable(fields: tuple[Any, ...]) -> tuple[Any, ...]:
     """A file's name, or an escape in JSON, can hold what is not Unicode."""
     mended = [value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value for value in fields]
     if tuple(mended) != fields:
         mended[SCHEMA.names.index("reason")] = "bad_row"
         mended[SCHEMA.names.index("detail")] = f"{mended[0]}: its name or text is not valid Unicode"
-    return mended
+    return tuple(mended)
