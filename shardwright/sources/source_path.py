@@ -116,6 +116,10 @@ class SourcePath:
         """With findings of its own, and nothing remembered."""
         return replace(self, findings=Findings(self.findings.root, chosen=self.findings.chosen))
 
+    def for_a_part(self) -> "SourcePath":
+        """Small enough to send with each."""
+        return replace(self.afresh(), only=None)
+
     def at(self, *path: str, split: str | None = None, is_folder: bool = False) -> "SourcePath":
         return replace(self, url=urls.join(self.folder, *path), is_folder=is_folder, split=split or self.split)
 

@@ -8,7 +8,7 @@ from tests.corpora import shard_bytes, speech
 from tests.servers import free_port, running, still_running, wait_for
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, proxy, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, proxy, monkeypatch, tmp_path):
     raw, out, port = bucket(speech(tmp_path / "raw", 48).parent), bucket(), free_port()
     build(f"{raw}/manifest.jsonl", tmp_path / "local", shards={"max_samples": 4})
     address, loopback = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
@@ -20,6 +20,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, prox
         workers = [stack.enter_context(running(worker, tmp_path / f"{n}.log", {"TMPDIR": str(tmp_path)})) for n in "ab"]
         client = stack.enter_context(distributed.Client(address, timeout=120, set_as_default=False))
         client.wait_for_workers(2)
+        with monkeypatch.context() as patch:  # with nothing to build, every job lists a part
+            patch.setattr("shardwright.sources.columns._STRETCH", 1)
+            patch.setattr("shardwright.refresh.listing.crew._WITHOUT_WORKERS", 0)
+            again = build(f"{raw}/manifest.jsonl", tmp_path / "local", shards={"max_samples": 4}, dask=address)
+        assert (again["published"], again["kept"]) == (False, 48)
+        assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 1
         settings = {"shards": {"max_samples": 4}, "storage_options": {"s3://": {"endpoint_url": proxy.url}}}
         run = stack.enter_context(ThreadPoolExecutor(1)).submit(
             build, f"{raw}/manifest.jsonl", out, dask=address, **settings

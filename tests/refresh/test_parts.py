@@ -36,6 +36,7 @@ TEXTS = [
     "l" * 1100,
 ]
 BROKEN = ["", "  ", "{broken", '"', 'wav/7.wav,s1,"opens', 'wav/8.wav,s2,closes"', "\ufeffaudio,speaker,text", "[1]"]
+KEEP = {"keep": ["speaker"]}
 RECIPE = {"filter": {"columns": {"speaker": {"exclude": ["s3", "nobody"]}}}, "limits": {"line": 1024}}
 
 
@@ -72,13 +73,19 @@ def table(rng):
     return "m.parquet", file.getvalue()
 
 
+def folders(rng):
+    names = ["a.jpg", "a.txt", "b.png", "c.xml", "d.json5", "deeper/e.jpg"]
+    paths = {f"train/class{rng.randrange(8)}/{rng.choice(names)}" for _ in range(25)}
+    return dict.fromkeys([*paths, "loose.jpg", "train/empty/f.xml"], "x")
+
+
 @pytest.fixture
 def listed(warm_processes, tmp_path):
     """All that reading a source gives: `listed` in order, findings and warnings, or else the error."""
 
     def read(path):
-        source = {"path": str(path), "keep": ["speaker"]}
-        recipe = load_recipe({"sources": [source], "destination": str(tmp_path / "out"), **RECIPE})
+        keys = {"sources": [str(path)]} if path.is_dir() else {"sources": [{"path": str(path), **KEEP}], **RECIPE}
+        recipe = load_recipe({"destination": str(tmp_path / "out"), **keys})
         run = SimpleNamespace(recipe=recipe, options=Options(dry_run=True), store=Store(Storage(), recipe.destination))
         try:
             findings, warnings, _ = read_sources(SimpleNamespace(run=run, db=db, parent=None), Crew(engine, threads))
@@ -98,17 +105,21 @@ def test_tiny_parts_give_what_one_part_gives(listed, monkeypatch, tmp_path):
     outcomes = []
     for seed in range(24):
         rng = random.Random(seed)
-        name, content = (table if seed % 6 == 5 else manifest)(rng)
-        path = write(tmp_path / str(seed), {name: content, f"clips/wav/{rng.randrange(9)}.wav": "x"}) / name
+        if seed % 12 == 4:
+            path = write(tmp_path / str(seed), folders(rng))
+        else:
+            name, content = (table if seed % 6 == 5 else manifest)(rng)
+            path = write(tmp_path / str(seed), {name: content, f"clips/wav/{rng.randrange(9)}.wav": "x"}) / name
         outcomes.append(whole := listed(path))
         with monkeypatch.context() as patch:
             patch.setattr("shardwright.sources.columns._STRETCH", rng.choice([500, 1500]) if seed > 2 else 1)
+            patch.setattr("shardwright.sources.layouts.folder._PART_FILES", 1)
             patch.setattr("shardwright.sources.layouts.parquet._WORTH_DIVIDING", 0)
             patch.setattr("shardwright.sources.layouts.parquet._PART_ROWS", rng.randint(5, 20))
             patch.setattr("shardwright.refresh.listing.crew._WITHOUT_WORKERS", rng.choice([0, 1 << 30]))
             assert listed(path) == whole, f"seed {seed}"
-    for sign in ("bad_row", "too_large", "excluded", "two\\nlines", "a quote opens", "is not utf-8", "not found", "#0"):
-        assert sign in str(outcomes)
+    met = ("bad_row", "too_large", "excluded", "two\\nlines", "quote opens", "not utf-8", "not found", "#0", "Ignored")
+    assert [sign for sign in met if sign not in str(outcomes)] == []
 
 
 def test_parts_never_come_from_two_versions_of_a_parquet_file(monkeypatch, tmp_path):

@@ -33,7 +33,7 @@ def read_source(storage, recipe, source, findings):
         rows = layout.read(where)
         if isinstance(rows, Division):
             for part in rows.parts:
-                yield from completed(part.rows(own := where.afresh()), own)
+                yield from completed(part.rows(own := where.for_a_part()), own)
                 where.findings.add_part(own.findings)
             rows.finish()
         else:

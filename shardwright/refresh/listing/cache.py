@@ -29,7 +29,11 @@ from shardwright.sources.marks import mark_of
 from shardwright.sources.source_path import Findings, SourcePath
 
 _INDEX = "index.json.gz"
-_CODE = ("sources/**/*.py", "refresh/listing/blocks.py", "refresh/listing/c*.py", "urls.py")
+_CODE = (
+    "sources/**/*.py",
+    "urls.py",
+    *(f"refresh/listing/{name}.py" for name in ("blocks", "cache", "column_filters")),
+)
 Entry = dict[str, Any]
 """The names of a file's blocks, and its findings."""
 

@@ -102,7 +102,7 @@ class Lister:
 
     def _blocks_of_parts(self, division: Division, where: SourcePath) -> Iterator[bytes]:
         def list_part(part: Part) -> tuple[list[bytes], Findings]:
-            return self._crew.call(partial(blocks.list_part, part, where.afresh()), part.size)
+            return self._crew.call(partial(blocks.list_part, part, where.for_a_part()), part.size)
 
         for packed, findings in self._crew.in_order(list_part, division.parts):
             where.findings.add_part(findings)

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import NamedTuple
 
 from shardwright import urls
 from shardwright.progress import count
-from shardwright.sources.layout import Layout
+from shardwright.sources.layout import Division, Layout, Part
 from shardwright.sources.row import Row, is_hidden, is_split, kind_of
 from shardwright.sources.source_path import SourcePath
 from shardwright.storage import File
@@ -17,6 +19,28 @@ _NO_CLASS = {*PHOTO_FOLDERS, "audio", "audios", "wav", "wavs", "flac", "clips", 
 # Of several for one medium, the first here is its text.
 _TEXTS = (".txt", ".normalized.txt", ".lab", ".caption")
 _CLASS_FILES = ("classes.txt", "class_names.txt", "classnames.txt", "synset_words.txt", "loc_synset_mapping.txt")
+_PART_FILES = 10_000
+_FILE_COST = 100  # in bytes of a manifest
+
+
+class _Folder(NamedTuple):
+    path: str
+    files: list[File]
+    names: list[str]
+    """Of the folders from the source's root down to it."""
+    split: str | None
+    label: str | None
+
+
+@dataclass
+class _Tally:
+    ignored: Counter[str] = field(default_factory=Counter)
+    """By ending."""
+    by_class: Counter[bool] = field(default_factory=Counter)
+    """The media that have a class, and those that have none."""
+    labels: set[str] = field(default_factory=set)
+    parents: set[str] = field(default_factory=set)
+    """Of the class folders."""
 
 
 def media_rows(where: SourcePath, path: str, files: list[File]) -> Iterator[Row]:
@@ -26,7 +50,7 @@ def media_rows(where: SourcePath, path: str, files: list[File]) -> Iterator[Row]
     texts, limit = _texts(files), where.recipe.limits.line
     for file in files:
         name, url = file.name, before + file.name + after
-        if (kind := kind_of(name)) and (where.only is None or url in where.only):
+        if kind := kind_of(name):
             row = Row(within + name, within + name, url, None, kind, True)
             row.bytes, row.stamp = file.size, file.stamp or None
             if texts and (text := texts.get(name.rpartition(".")[0]) or texts.get(name)):
@@ -63,34 +87,57 @@ def split_and_class(folders: list[str], folders_in: Callable[[str], Collection[s
     return split, None
 
 
-def _rows(where: SourcePath) -> Iterator[Row]:
+def _read(where: SourcePath) -> Division:
     @cache
     def folders_in(path: str) -> list[str]:
         entries = where.storage.entries(urls.join(where.findings.root, path))
         return [entry.name for entry in entries if entry.is_folder and not is_hidden(entry.name)]
 
-    ignored: Counter[str] = Counter()
-    by_class: Counter[bool] = Counter()
-    labels: set[str] = set()
-    parents: set[str] = set()
+    return Division(_parts(where, folders_in), partial(_finish, where, folders_in))
+
+
+def _parts(where: SourcePath, folders_in: Callable[[str], list[str]]) -> Iterator[Part]:
+    """Whole folders, since a medium's text may stand anywhere in its own."""
+    folders, size, is_whole = [], 0, where.only is None
     for path, files in where.walk():
-        folders = list(filter(None, where.name_of(urls.join(where.url, path)).split("/")))
-        (split, label), used, media = split_and_class(folders, folders_in), 0, 0
+        if where.only is not None:
+            url = urls.join(where.url, path, "\0")
+            files = [file for file in files if not kind_of(file.name) or url.replace("\0", file.name) in where.only]
+        names = list(filter(None, where.name_of(urls.join(where.url, path)).split("/")))
+        folders.append(_Folder(path, files, names, *split_and_class(names, folders_in)))
+        if (size := size + len(files)) >= _PART_FILES:
+            yield Part(partial(_rows, folders, is_whole), _FILE_COST * size)
+            folders, size = [], 0
+    yield Part(partial(_rows, folders, is_whole), _FILE_COST * size)
+
+
+def _rows(folders: list[_Folder], is_whole: bool, where: SourcePath) -> Iterator[Row]:
+    where.findings.from_parts.append(tally := _Tally())
+    for path, files, names, split, label in folders:
+        media = used = 0
         for row in media_rows(where, path, files):
             row.split, row.label = split, label
             media, used = media + 1, used + (row.text_url is not None)
             yield row
-        by_class[label is not None] += media
+        tally.by_class[label is not None] += media
         if media and label:
-            labels.add(label)
-            parents.add("/".join(folders[: folders.index(label)]))
-        if media and label and any(name.lower() not in _NO_CLASS for name in folders[folders.index(label) + 1 :]):
+            tally.labels.add(label)
+            tally.parents.add("/".join(names[: names.index(label)]))
+        if media and label and any(name.lower() not in _NO_CLASS for name in names[names.index(label) + 1 :]):
             where.warn(
                 "The class folders hold further folders, whose names were ignored. If those are the classes or the "
                 "splits, give each outer folder as a source."
             )
-        if media + used < len(files) and where.only is None:
-            ignored.update(_others(where, path, files))
+        if media + used < len(files) and is_whole:
+            tally.ignored.update(_others(where, path, files))
+
+
+def _finish(where: SourcePath, folders_in: Callable[[str], list[str]]) -> None:
+    tallies: list[_Tally] = where.findings.from_parts
+    ignored = sum((tally.ignored for tally in tallies), Counter[str]())
+    by_class = sum((tally.by_class for tally in tallies), Counter[bool]())
+    labels = {label for tally in tallies for label in tally.labels}
+    parents = {parent for tally in tallies for parent in tally.parents}
     if ignored:
         kinds = ", ".join(suffix for suffix, _ in ignored.most_common(5))
         where.warn(
@@ -136,4 +183,4 @@ def _others(where: SourcePath, path: str, files: list[File]) -> Iterator[str]:
             yield urls.suffix(name) or name
 
 
-LAYOUT = Layout("folder", lambda where: True, _rows, of_folder=True)
+LAYOUT = Layout("folder", lambda where: True, _read, of_folder=True)
