@@ -95,7 +95,7 @@ def _mono(frames: Frames, channel: int | None, notes: set[str]) -> Frames:
         raise BadRowError("bad_row", f"it asks for channel {channel}, counting from 0, and the file has {channels}")
     if channel is None and channels > 1 and len(frames):
         with np.errstate(all="ignore"):  # samples that are not finite are rejected next
-            mixed: Samples = np.add(frames[:, 0], frames[:, 1], dtype=np.float32)  # five times as fast as mean()
+            mixed: Samples = _first_two_added(frames)
             for other in range(2, channels):
                 mixed += frames[:, other]
             levels = [np.square(frames[::_STRIDE, one], dtype=np.float32).sum() for one in range(channels)]
@@ -106,3 +106,14 @@ def _mono(frames: Frames, channel: int | None, notes: set[str]) -> Frames:
         notes.add("one_channel")
         channel = int(np.argmax(levels))
     return frames[:, channel or 0] if channels == 1 else frames[:, channel or 0].copy()
+
+
+def _first_two_added(frames: Frames) -> Samples:
+    """Five times as fast as mean(), and twice that where a frame can be read as one 32-bit number."""
+    if frames.dtype != np.int16 or frames.shape[1] != 2 or not frames.flags.c_contiguous:
+        return np.asarray(np.add(frames[:, 0], frames[:, 1], dtype=np.float32))
+    pairs = frames.view(np.int32)[:, 0]
+    total = pairs << 16
+    total >>= 16
+    total += pairs >> 16
+    return total.astype(np.float32)

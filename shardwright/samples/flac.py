@@ -1,5 +1,6 @@
 """The quick way through the commonest clip: FFmpeg's decoder takes a whole 16-bit mono FLAC file as one packet."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import av
@@ -24,9 +25,26 @@ def plain_flac(data: bytes) -> NDArray[np.int16] | None:
     with suppress(av.FFmpegError):
         frames = decoder.decode(av.Packet(data[start:]))
         pcm = np.frombuffer(b"".join([memoryview(frame.planes[0])[: 2 * frame.samples] for frame in frames]), np.int16)
-        if 0 < len(pcm) == stream_info % 2**36 and frames[-1].sample_rate == stream_info >> 44:
+        if 0 < len(pcm) == stream_info % 2**36 and frames[-1].sample_rate == rate_of(data):
             return pcm
     return None
+
+
+def has_sound_header(data: bytes) -> bool:
+    """Whether its metadata is so plain that libsndfile, and with it the stock readers, will surely take it."""
+    least_block, most_block = int.from_bytes(data[8:10]), int.from_bytes(data[10:12])
+    if data[4:8] not in (b"\0\0\0\x22", b"\x80\0\0\x22") or not 16 <= least_block == most_block:
+        return False
+    blocks = list(_blocks(data))
+    for kind, start, stop in blocks[1:]:
+        is_sound = _IS_SOUND.get(kind)
+        if stop > len(data) or is_sound is None or not is_sound(data[start:stop]):
+            return False
+    return 8000 <= rate_of(data) <= 192_000 and data.startswith(b"\xff\xf8", blocks[-1][2])
+
+
+def rate_of(data: bytes) -> int:
+    return int.from_bytes(data[18:21]) >> 4
 
 
 def without_tags(data: bytes) -> bytes:
@@ -35,7 +53,30 @@ def without_tags(data: bytes) -> bytes:
 
 
 def _first_frame(data: bytes) -> int:
+    return max((stop for _, _, stop in _blocks(data)), default=4)
+
+
+def _blocks(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The kind of each block of metadata, and where its content starts and stops."""
     start, last = 4, False
     while not last and start < len(data):
-        start, last = start + 4 + int.from_bytes(data[start + 1 : start + 4]), data[start] > 127
-    return start
+        stop, last = start + 4 + int.from_bytes(data[start + 1 : start + 4]), data[start] > 127
+        yield data[start] & 127, start + 4, stop
+        start = stop
+
+
+def _are_tags(block: bytes) -> bool:
+    """The encoder's name, a count, and that many texts, each after its length."""
+    at = 4 + int.from_bytes(block[:4], "little")
+    left, at = int.from_bytes(block[at : at + 4], "little"), at + 4
+    while left and at < len(block):
+        left, at = left - 1, at + 4 + int.from_bytes(block[at : at + 4], "little")
+    return (left, at) == (0, len(block))
+
+
+def _is_seek_table(block: bytes) -> bool:
+    """Of one point, at the start, which is what the flac program writes for up to 10 s."""
+    return len(block) == 18 and not any(block[:16])
+
+
+_IS_SOUND: dict[int, Callable[[bytes], bool]] = {1: lambda padding: True, 3: _is_seek_table, 4: _are_tags}

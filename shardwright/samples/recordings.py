@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from shardwright.errors import BadRowError
 from shardwright.samples import ogg, truncation
-from shardwright.samples.flac import plain_flac, without_tags
+from shardwright.samples.flac import has_sound_header, plain_flac, rate_of, without_tags
 from shardwright.samples.joined import parts_of
 from shardwright.samples.media import check_memory, describe_junk
 
@@ -28,6 +28,7 @@ _VALUES_PER_SECOND = 8 * 48000  # so that channels and rate cannot multiply the 
 _UNKNOWN_LENGTH = 1 << 40
 _LARGEST_ALLOCATION = 2 << 30  # FFmpeg refuses more
 _BLOCK = 1 << 16
+_CLIP_BYTES = 1 << 20  # of a larger file, perhaps only a cut is wanted
 Block = tuple[Samples, int]
 """Some frames, and their rate."""
 
@@ -63,9 +64,15 @@ def as_floats(samples: Frames) -> Samples:
     return samples * np.float32(1 / 32768) if samples.dtype == np.int16 else np.asarray(samples, np.float32)
 
 
+def _open_plain_flac(data: bytes) -> Recording | None:
+    is_plain = data.startswith(b"fLaC") and len(data) <= _CLIP_BYTES and has_sound_header(data)
+    pcm = plain_flac(data) if is_plain else None
+    return None if pcm is None else _PlainFlac(pcm, rate_of(data))
+
+
 def _open_part(data: bytes, max_seconds: float) -> Recording:
     truncation.check_container(data)
-    recording = _open_with_soundfile(data)
+    recording = _open_plain_flac(data) or _open_with_soundfile(data)
     if recording is None:
         recording = _Decoded(without_tags(data) if data.startswith(b"fLaC") else data, max_seconds)
     if data.startswith(b"OggS"):
@@ -101,6 +108,19 @@ class _Stored(io.BytesIO):
             return super().seek(offset, whence)
         except (ValueError, OverflowError):
             return -1
+
+
+class _PlainFlac(Recording):
+    stock_codec, channels = "flac", 1
+
+    def __init__(self, pcm: NDArray[np.int16], rate: int) -> None:
+        self._pcm, self.rate, self.frames = pcm, rate, len(pcm)
+
+    def read(self, start: int, stop: int) -> Frames:
+        return self._pcm[start:stop, None]
+
+    def close(self) -> None:
+        """It holds no file."""
 
 
 class _SoundFile(Recording):

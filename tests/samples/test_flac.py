@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 
 from shardwright.errors import BadRowError
-from shardwright.samples.flac import plain_flac
+from shardwright.samples.flac import has_sound_header, plain_flac
 from shardwright.samples.recordings import open_recording
 from tests.corpora import clip, wave
 
@@ -19,9 +19,12 @@ def test_it_takes_16_bit_mono_alone():
 
 
 def test_damage_never_passes_for_other_audio():
-    whole, chance, verdicts = clip(0.8, form="FLAC"), random.Random(0), set()
-    for _ in range(3000):
-        at = chance.randrange(chance.choice([120, len(whole)]))
+    plain, chance, verdicts = clip(0.8, form="FLAC"), random.Random(0), set()
+    seek_table, padding = b"\3\0\0\x12" + bytes(16) + b"\x10\0", b"\1\0\0\4" + bytes(4)
+    wholes = [plain, plain[:42] + seek_table + padding + plain[42:]]
+    assert all(map(has_sound_header, wholes))
+    for whole in wholes * 1500:
+        at = chance.randrange(chance.choice([150, len(whole)]))
         changed = bytes([whole[at] ^ 1 << chance.randrange(8)])
         data = chance.choice([whole[:at], whole[:at] + changed + whole[at + 1 :], whole[:at] + whole[at + 9 :]])
         data += chance.choice([b"", b"", bytes(3), b"TAG" + bytes(125)])

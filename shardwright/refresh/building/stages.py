@@ -6,7 +6,7 @@ A stage returns the bytes that it passes on. It rejects a row by raising BadRowE
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 # Rows wait for the encoder until there are this many batches of them, so that like sizes can go together.
 _BATCHES_AHEAD = 4
+_ROWS_TOGETHER, _BYTES_TOGETHER = 16, 4 << 20
 
 
 def make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path) -> ChunkResult:
@@ -89,20 +90,13 @@ class _Stages:
 
     def run(self, tasks: Sequence[RowTask]) -> list[RowResult]:
         results = [RowResult(task.row) for task in tasks]
-        settings = self.schema.recipe.encoder
         waiting: list[_InHand] = []
-        for position, (task, result) in enumerate(zip(tasks, results, strict=True)):
-            item = _InHand(position, task, result)
-            if not self._through(item, self.fetch):
-                continue
-            if item.old_sample is not None and task.action == "copy":
-                self._through(item, self.write)
-            elif self._through(item, self.decode, self.tokenize):
-                if self._needs_encoding(item):
-                    waiting.append(item)
-                else:
-                    self._through(item, self.filter, self.write)
-            if settings and len(waiting) >= _BATCHES_AHEAD * settings.batch_size:
+        for decoded in self._decoded(map(_InHand, range(len(tasks)), tasks, results)):
+            ready = []
+            for item in self._through(decoded, self.tokenize):
+                (waiting if self._needs_encoding(item) else ready).append(item)
+            self._through(ready, self.filter, self.write)
+            if (settings := self.schema.recipe.encoder) and len(waiting) >= _BATCHES_AHEAD * settings.batch_size:
                 self._finish(waiting)
                 waiting = []
         self._finish(waiting)
@@ -192,30 +186,44 @@ class _Stages:
         row = item.task.row
         return self.encoder is not None and row.num_frames is None and not self.schema.thresholds.judge(extent_of(row))
 
+    def _decoded(self, items: Iterable[_InHand]) -> Iterator[list[_InHand]]:
+        """A few rows at a time: a codec empties the CPU's caches, and the light stages run far faster back to back."""
+        decoded, size = list[_InHand](), 0
+        for item in items:
+            if not self._through([item], self.fetch):
+                continue
+            if item.old_sample is not None and item.task.action == "copy":
+                self._through([item], self.write)
+            elif self._through([item], self.decode):
+                decoded.append(item)
+                size += sum(map(len, item.media.values())) + len(item.given_text or "")
+            if len(decoded) >= _ROWS_TOGETHER or size >= _BYTES_TOGETHER:
+                yield decoded
+                decoded, size = [], 0
+        yield decoded
+
     def _finish(self, waiting: Sequence[_InHand]) -> None:
         if waiting and self.encoder:
             self.encode(waiting, self.encoder)
-        for item in waiting:
-            if item.task.row.status == "kept":
-                self._through(item, self.filter, self.write)
+        self._through([item for item in waiting if item.task.row.status == "kept"], self.filter, self.write)
 
-    def _through(self, item: _InHand, *stages: Callable[[_InHand], int]) -> bool:
-        """Whether the row passed them all. This is where they are counted, and where their rejections are recorded."""
-        row = item.task.row
-        self.marker.mark(item.position)
+    def _through(self, items: list[_InHand], *stages: Callable[[_InHand], int]) -> list[_InHand]:
+        """The rows that passed them all. This is where they are counted, and where their rejections are recorded."""
         for stage in stages:
             count, started = self.tally.stages[stage.__name__], time.perf_counter()
-            count.rows_in += 1
-            try:
-                count.bytes += stage(item)
-            except MemoryError:
-                row.reject("crashed", "its worker ran out of memory")
-            except BadRowError as error:
-                row.reject(*error.rejection)
-                if row.reason == "too_large" and not row.media_hash:
-                    row.limits_fingerprint = self.schema.fingerprints.limits
+            for item in items:
+                row = item.task.row
+                self.marker.mark(item.position)
+                try:
+                    count.bytes += stage(item)
+                except MemoryError:
+                    row.reject("crashed", "its worker ran out of memory")
+                except BadRowError as error:
+                    row.reject(*error.rejection)
+                    if row.reason == "too_large" and not row.media_hash:
+                        row.limits_fingerprint = self.schema.fingerprints.limits
+            count.rows_in += len(items)
+            items = [item for item in items if item.task.row.status == "kept"]
+            count.rows_out += len(items)
             count.seconds += time.perf_counter() - started
-            if row.status != "kept":
-                return False
-            count.rows_out += 1
-        return True
+        return items
