@@ -37,6 +37,8 @@ class RowTask(NamedTuple):
     old_offset: int | None
     old_size: int | None
     old_checksum: str | None
+    seek_point: bytes | None
+    """On the first row that is read of a stretch of a large gzipped archive."""
     # The rest is as the source lists it.
     url: str
     part: str | None

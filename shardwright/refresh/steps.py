@@ -8,6 +8,7 @@ from shardwright.dataset.store import Version
 from shardwright.progress import Counter
 from shardwright.recipe.models import Validation
 from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.building.archives import find_seek_points
 from shardwright.refresh.building.units import build_shard, try_rows
 from shardwright.refresh.listing.sources import list_rows
 from shardwright.refresh.planning.design import Design, design_samples
@@ -56,6 +57,7 @@ def _build_shards(attempt: Attempt, design: Design, planned: Plan, orchestrator:
     if not planned.units:
         return planned.kept_shards
     check_hold_early(attempt)
+    find_seek_points(attempt, design.context)
     progress = Counter("Building", planned.rows)
 
     def build(unit: int) -> list[ShardCandidate]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 from shardwright.errors import ChangedError
+from shardwright.sources import seek_points
 from shardwright.sources.lines import GZIP_ERRORS
 from shardwright.storage import Storage
 
@@ -37,26 +38,48 @@ def read_range(storage: Storage, url: str, part: str) -> bytes:
     return storage.read(url, offset, offset + size) if size else b""
 
 
-def read_streamed(storage: Storage, url: str, parts: Sequence[str]) -> Iterator[bytes]:
+def seek_points_of(storage: Storage, url: str, parts: Sequence[str]) -> Sequence[bytes | None]:
+    """For members of a gzipped archive. There are none if the file is no longer what was listed."""
+    try:
+        with storage.open(url) as file:
+            return seek_points.find(file, [_unpacked_span(part)[0] for part in parts])
+    except (FileNotFoundError, ChangedError):
+        return [None] * len(parts)
+
+
+def read_streamed(storage: Storage, url: str, parts: Sequence[str], seek_point: bytes | None = None) -> Iterator[bytes]:
     """The content of each part of one pass. It ends early if the file is no longer what was listed."""
     import pyarrow as pa
 
     form, _, rest = parts[0].partition("#")[0].partition(":")
-    positions = [part.partition("#")[2] for part in parts]
     try:
         with storage.open(url) as file:
             if form == "gzip":
-                unpacked = gzip.GzipFile(fileobj=file)
-                for offset, size in (position.split("+") for position in positions):
-                    unpacked.seek(int(offset))
-                    yield unpacked.read(int(size))
+                yield from _unpacked(file, list(map(_unpacked_span, parts)), seek_point)
             else:
                 group, _, column = rest.partition(":")
-                wanted = set(map(int, positions))
+                wanted = {int(part.partition("#")[2]) for part in parts}
                 values = (value for batch in row_group(file, form, int(group), column) for value in batch.column(0))
                 yield from (cell_bytes(value.as_py()) or b"" for row, value in enumerate(values) if row in wanted)
     except (FileNotFoundError, ChangedError, IndexError, KeyError, pa.ArrowException, *GZIP_ERRORS):
         return
+
+
+def _unpacked_span(part: str) -> tuple[int, int]:
+    offset, size = map(int, part.partition("#")[2].split("+"))
+    return offset, offset + size
+
+
+def _unpacked(file: IO[bytes], spans: Sequence[tuple[int, int]], seek_point: bytes | None) -> Iterator[bytes]:
+    if seek_point:
+        first = spans[0][0]
+        stretch = seek_points.read(file, seek_point, first, spans[-1][1])
+        yield from (stretch[start - first : end - first] for start, end in spans)
+        return
+    archive = gzip.GzipFile(fileobj=file)
+    for start, end in spans:
+        archive.seek(start)
+        yield archive.read(end - start)
 
 
 def cell_bytes(value: Any) -> bytes | None:

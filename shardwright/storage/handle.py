@@ -21,7 +21,7 @@ from shardwright.storage.faults import FULL_DISK as FULL_DISK
 from shardwright.storage.files import File, Files
 from shardwright.storage.folders import by_folder
 from shardwright.storage.outages import Patience
-from shardwright.storage.readers import LocalReader, RangeReader
+from shardwright.storage.readers import AheadReader, LocalReader, RangeReader
 from shardwright.storage.remote import client_for
 
 T = TypeVar("T")
@@ -68,10 +68,11 @@ class Storage:
         """A small file of settings: UTF-8, unless a byte order mark says otherwise. Raises UnicodeError."""
         return str(webencodings.decode(self.read(url), "utf-8", errors="strict")[0])
 
-    def open(self, url: str, buffer: int = PART) -> IO[bytes]:
+    def open(self, url: str, buffer: int = PART, *, whole: bool = False) -> IO[bytes]:
         """A seekable file. A remote one reads by ranges, so that each request is retried on its own.
 
-        Reading raises ChangedError if the file is no longer the one that was opened.
+        Reading raises ChangedError if the file is no longer the one that was opened. One that will be read `whole`
+        comes sooner, and may not be seekable.
         """
         if not urls.is_url(url):
             with self._faults(url):
@@ -81,6 +82,8 @@ class Storage:
             raise FileNotFoundError(url)
         if file.size <= buffer or url.startswith("http"):  # many web servers ignore ranges
             return io.BytesIO(self.read(url))
+        if whole:
+            return io.BufferedReader(AheadReader(self, url, file))
         return io.BufferedReader(RangeReader(self, url, file), buffer)
 
     def stat(self, url: str) -> File | None:
@@ -213,7 +216,7 @@ class Storage:
         return sizes, stamps
 
     def download(self, url: str, path: Path) -> None:
-        with self.open(url) as stored, path.open("wb") as copy:
+        with self.open(url, whole=True) as stored, path.open("wb") as copy:
             shutil.copyfileobj(stored, copy, PART)
 
     def delete(self, url: str) -> None:

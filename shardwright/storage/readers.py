@@ -2,6 +2,9 @@
 
 import io
 import os
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from shardwright.errors import ChangedError
@@ -9,6 +12,8 @@ from shardwright.storage.files import File
 
 if TYPE_CHECKING:
     from shardwright.storage.handle import Storage
+
+_REQUEST_BYTES, _REQUESTS_AHEAD = 4 << 20, 6
 
 
 class LocalReader(io.FileIO):
@@ -39,7 +44,7 @@ class LocalReader(io.FileIO):
 
 class RangeReader(io.RawIOBase):
     def __init__(self, storage: "Storage", url: str, file: File) -> None:
-        self._storage, self._url, self._stamp, self._size = storage, url, file.stamp, file.size
+        self._storage, self._url, self._file, self._size = storage, url, file, file.size
         self._position = 0
 
     def readable(self) -> bool:
@@ -59,12 +64,44 @@ class RangeReader(io.RawIOBase):
         end = min(self._position + len(buffer), self._size)
         if end <= self._position:
             return 0
-        data, stamp = self._storage.read_stamped(self._url, self._position, end)
-        if stamp != self._stamp or len(data) != end - self._position:
-            raise _changed(self._url)
+        data = _range(self._storage, self._url, self._file, self._position, end)
         buffer[: len(data)] = data
         self._position = end
         return len(data)
+
+
+class AheadReader(io.RawIOBase):
+    """From start to end, with several requests under way."""
+
+    def __init__(self, storage: "Storage", url: str, file: File) -> None:
+        self._threads = ThreadPoolExecutor(_REQUESTS_AHEAD)
+        self._unasked = (
+            self._threads.submit(_range, storage, url, file, start, min(start + _REQUEST_BYTES, file.size))
+            for start in range(0, file.size, _REQUEST_BYTES)
+        )
+        self._asked: deque[Future[bytes]] = deque(islice(self._unasked, _REQUESTS_AHEAD))
+        self._arrived = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (size := self._arrived.readinto(buffer)) and self._asked:
+            self._arrived = io.BytesIO(self._asked.popleft().result())
+            self._asked += islice(self._unasked, 1)
+        return size
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._unasked.close()
+        super().close()
+
+
+def _range(storage: "Storage", url: str, file: File, start: int, end: int) -> bytes:
+    data, stamp = storage.read_stamped(url, start, end)
+    if stamp != file.stamp or len(data) != end - start:
+        raise _changed(url)
+    return data
 
 
 def _changed(url: str) -> ChangedError:

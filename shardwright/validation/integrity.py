@@ -16,7 +16,7 @@ def read_back(store: Store, shard: Shard) -> str | None:
     """What is wrong with a stored shard, if anything."""
     url = store.url("shards", shard.name)
     try:
-        with store.storage.open(url) as file:
+        with store.storage.open(url, whole=True) as file:
             found = tar.scan(file)
     except FileNotFoundError:
         return f"The shard {url} is missing."

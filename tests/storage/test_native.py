@@ -130,7 +130,9 @@ def test_a_large_shard_goes_up_whole_and_replaces_no_other(bucket, client, tmp_p
     path.write_bytes(content := random.Random(0).randbytes(PART + 1))
     assert [storage.add(url, path), storage.add(url, path)] == [True, True]
     path.write_bytes(content[::-1])
-    assert (storage.add(url, path), storage.read(url) == content) == (False, True)
+    assert not storage.add(url, path)
+    storage.download(url, path)
+    assert path.read_bytes() == content
 
 
 @only_obstore

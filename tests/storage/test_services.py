@@ -67,7 +67,7 @@ def test_a_source_that_is_replaced_between_ranges_is_never_spliced(aws, name):
 
 def test_a_download_of_an_object_that_shrinks_fails(aws, tmp_path):
     aws.files["a"] = bytes(9 << 20)
-    aws.intercept = lambda request: aws.files.update(a=b"short") if len(aws.requests) == 3 else None
+    aws.intercept = lambda request: aws.files.update(a=b"short") if f"={8 << 20}-" in str(request.headers) else None
     with pytest.raises(ChangedError):
         Storage(aws.options).download("s3://bucket/a", tmp_path / "copy")
 

@@ -51,6 +51,7 @@ class Fetcher:
         self._store, self._storage = store, store.storage
         self._ahead: dict[object, Callable[[], _Read]] = {}
         self._spans: dict[str, _Span] = {}
+        self._seek_points = {task.read_group: task.seek_point for task in tasks if task.seek_point}
         self._streams: dict[str, Iterator[bytes]] = {}
         self._read = lru_cache(4)(self._read_now)
         self._streamed: tuple[object, bytes] = (None, b"")
@@ -134,7 +135,8 @@ class Fetcher:
             if task.action != "fetch" or task.part not in parts:  # its old shard was damaged
                 return next(containers.read_streamed(self._storage, task.url, [str(task.part)]), b"")
             if task.read_group not in self._streams:
-                self._streams[task.read_group] = containers.read_streamed(self._storage, task.url, parts[:])
+                point = self._seek_points.get(task.read_group)
+                self._streams = {task.read_group: containers.read_streamed(self._storage, task.url, parts[:], point)}
             stream = self._streams[task.read_group]
             while parts.pop(0) != task.part:  # rows that were rejected for their text
                 next(stream, b"")

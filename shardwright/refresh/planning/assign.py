@@ -1,5 +1,5 @@
 """From `state` to the shards that stay as they are, and the table `assigned`: every other sample's n, `unit` and
-`read_group`."""
+`read_group`. The table `stretches` has the n, url and part of those that need a seek point."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -28,7 +28,7 @@ GROUP BY ALL
 # Cuts of one recording, and members of a container that has to be streamed, go where their first key goes.
 _TO_WRITE = """
 CREATE OR REPLACE TABLE to_write AS
-SELECT n, s.split, CASE WHEN NOT $remix THEN old_candidate END AS old_candidate,
+SELECT n, s.key, s.split, CASE WHEN NOT $remix THEN old_candidate END AS old_candidate,
     coalesce(s.size, ({estimate})::BIGINT) AS bytes,
     CASE WHEN action <> 'fetch' THEN NULL WHEN contains(l.part, '#') THEN l.url || split_part(l.part, '#', 1)
         WHEN l.start NOT NULL OR l.channel NOT NULL THEN l.url || coalesce(l.part, '') END AS together,
@@ -36,6 +36,20 @@ SELECT n, s.split, CASE WHEN NOT $remix THEN old_candidate END AS old_candidate,
 FROM (FROM state WHERE status = 'kept') s
 ANTI JOIN (FROM up_to_date SEMI JOIN kept_shards USING (candidate)) USING (n) JOIN listed l USING (n)
 """
+# A gzipped archive that feeds several shards is read in stretches, so that it can be many units.
+_STRETCH_BYTES = 16 << 20
+_STRETCHES = f"""
+CREATE OR REPLACE TABLE stretches AS
+WITH large AS (
+    SELECT split, together FROM to_write WHERE together LIKE '%gzip' GROUP BY ALL
+    HAVING sum(bytes) > $bytes OR count(*) > $samples OR count(DISTINCT old_candidate) > 1),
+members AS (
+    SELECT n, w.split, w.key, url, part, regexp_extract(part, '\\d+')::BIGINT // {_STRETCH_BYTES} AS stretch
+    FROM (FROM to_write SEMI JOIN large USING (split, together)) w JOIN listed USING (n) WHERE part LIKE 'gzip#%')
+SELECT n, url, part, min(key) OVER (PARTITION BY split, url, stretch) AS read_group FROM members
+QUALIFY max(stretch) OVER (PARTITION BY split, url) > 0
+"""
+_BY_STRETCH = "UPDATE to_write w SET read_group = s.read_group FROM stretches s WHERE s.n = w.n"
 # A piece is what must stay in one unit: the survivors of an old shard, or a read group of new rows.
 _PIECES = """
 CREATE OR REPLACE TABLE pieces AS
@@ -65,6 +79,8 @@ def assign(
     kept = [] if remix else _needing_no_rewrite(db, candidates, capacity)
     list_candidates(db, "kept_shards", kept)
     db.run(_TO_WRITE.format(estimate=estimated_size(schema)), remix=remix)
+    db.run(_STRETCHES, **capacity._asdict())
+    db.run(_BY_STRETCH)
     db.run(_PIECES)
     unit_of_piece, unit_of_topped_up, units = [np.empty(0, np.int64)], {}, 0
     for (split,) in db.run("SELECT DISTINCT split FROM pieces ORDER BY split"):

@@ -1,4 +1,7 @@
-"""The rows as workers get them. The table `tasks` has `unit`, and the columns of a RowTask and of its ledger row."""
+"""The rows as workers get them. The table `tasks` has `unit`, and the columns of a RowTask and of its ledger row.
+
+The table `seek_points` is empty until units are about to be built.
+"""
 
 from collections.abc import Iterator
 
@@ -15,7 +18,11 @@ SELECT unit, read_group, s.* EXCLUDE (n, old_candidate, shard, "offset", size, c
     s.shard AS old_shard, s."offset" AS old_offset, s.size AS old_size, s.checksum AS old_checksum, {AS_LISTED}
 FROM assigned JOIN state s USING (n) JOIN listed l USING (n) ORDER BY unit
 """
-_OF_A_UNIT = "FROM tasks WHERE unit = $unit ORDER BY old_shard, old_offset, read_group, part, key"
+_SEEK_POINTS = "CREATE OR REPLACE TABLE seek_points (unit BIGINT, url TEXT, part TEXT, seek_point BLOB)"
+_OF_A_UNIT = """
+FROM tasks LEFT JOIN seek_points USING (unit, url, part) WHERE unit = $unit
+ORDER BY old_shard, old_offset, read_group, part, key
+"""
 # In the order of their files, so that the cuts of a recording and the members of an archive are read together.
 _FROM_SOURCE = f"""
 SELECT r.id, r.key, r.source, r.path, r.split, 'kept' AS status, r.speaker, r.label, r.dataset_id, r.files, r.stamp,
@@ -37,6 +44,7 @@ FROM wanted JOIN batches USING (read_group) ORDER BY batch
 def create_tasks(db: Database) -> None:
     """From `assigned`."""
     db.run(_TASKS)
+    db.run(_SEEK_POINTS)
 
 
 def tasks_of_unit(db: Database, unit: int) -> pa.Table:
