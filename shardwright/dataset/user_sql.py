@@ -93,7 +93,7 @@ def _checked(db: Database, version: Version, condition: str) -> tuple[str, list[
             raise UsageError(f"The condition is not one SQL expression{cause}. Give what follows WHERE, {_EXAMPLE}.")
     with _explained(version, "condition"):
         add_empty_table(db, "samples", catalogue_schema(version.info))
-        columns = _columns_read(db, version, f"SELECT {truth} FROM samples")
+        read = _columns_read(db, version, f"SELECT {truth} FROM samples")
     try:
         # DuckDB allows in an index only what depends on the row alone, which is what ranks need to agree.
         db.run(f"CREATE INDEX is_repeatable ON samples ((CASE WHEN {truth} THEN key END))")
@@ -103,7 +103,18 @@ def _checked(db: Database, version: Version, condition: str) -> tuple[str, list[
             'clock, a time zone, a subquery, an aggregate, a window or a lambda. For a tenth by chance, use "key < '
             "'1999'\": keys are hashes. For the rest, give data.select a mask."
         ) from None
-    return truth, columns
+    # The plan lacks a column that cannot change the result, as in "true OR length > 1", but the table must have it.
+    named = set(_column_names(parsed))
+    return truth, [name for name in catalogue_schema(version.info).names if name in read or name.lower() in named]
+
+
+def _column_names(parsed: Any) -> Iterator[str]:
+    if isinstance(parsed, dict):
+        yield from map(str.lower, parsed.get("column_names", []))
+        yield from _column_names(list(parsed.values()))
+    elif isinstance(parsed, list):
+        for part in parsed:
+            yield from _column_names(part)
 
 
 def _add_views(db: Database, rows: str) -> None:

@@ -12,7 +12,10 @@ import pytest
 import soundfile
 
 import shardwright
+from shardwright.dataset.store import Store
+from shardwright.dataset.user_sql import answer, matching_rows
 from shardwright.errors import DamagedError, UsageError
+from shardwright.storage import Storage
 from tests.conftest import ROOT
 from tests.corpora import clip, jsonl, stored, version_of, write
 
@@ -164,6 +167,7 @@ def test_a_bad_condition_is_explained(built):
         ("", "Give SQL"),
         ("duraton > 1", 'Did you mean "duration"'),
         ("votes = 99", "None of the 15 samples in train"),
+        ("false AND votes > 0", "None of the 15 samples in train"),
     ):
         with pytest.raises(UsageError, match=words):
             shardwright.open_dataset(built, where=where)
@@ -197,16 +201,27 @@ def test_a_dataset_of_the_first_release_answers_what_it_can(cli):
 
 
 def test_a_reader_takes_only_its_columns_from_a_bucket(built, bucket, proxy):
-    options = {"s3://": {"endpoint_url": proxy.url}}
-    data = shardwright.open_dataset(bucket(built), storage_options=options)
-    version, needed = version_of(built), {"split", "status", "length", "shard", "offset", "size", "checksum"}
-    expected = sum(footer.size for footer in version.info.ledger_footers.values())
-    for name in version.info.ledger:
-        groups = pq.read_metadata(version.url("ledger", name)).to_dict()["row_groups"]
-        chunks = (chunk for group in groups for chunk in group["columns"])
-        expected += sum(chunk["total_compressed_size"] for chunk in chunks if chunk["path_in_schema"] in needed)
-    assert sum(size for _, path, size in proxy.requests if path.endswith(".parquet")) == expected
+    url, options, version = bucket(built), {"s3://": {"endpoint_url": proxy.url}}, version_of(built)
+    parts = [pq.read_metadata(version.url("ledger", name)).to_dict() for name in version.info.ledger]
+    chunks = [chunk for part in parts for group in part["row_groups"] for chunk in group["columns"]]
+
+    def one_pass(*columns):
+        footers = sum(footer.size for footer in version.info.ledger_footers.values())
+        return footers + sum(chunk["total_compressed_size"] for chunk in chunks if chunk["path_in_schema"] in columns)
+
+    def bytes_read():
+        requests, proxy.requests = proxy.requests, []
+        return sum(size for _, path, size in requests if path.endswith(".parquet"))
+
+    data = shardwright.open_dataset(url, storage_options=options)
+    assert bytes_read() == one_pass("split", "status", "length", "shard", "offset", "size", "checksum")
     assert np.array_equal(data.places, shardwright.open_dataset(built).places)
+    remote = Store(Storage(options), url).version()
+    assert len(matching_rows(remote, GERMAN, "train")) == 4
+    assert bytes_read() == one_pass("split", "status", "lang", "duration")
+    with answer(remote, "SELECT max(votes) AS most FROM samples WHERE lang = 'en'") as (_, batches):
+        assert next(batches).to_pylist() == [{"most": 10}]
+    assert bytes_read() == one_pass("status", "lang", "votes")
 
 
 @pytest.mark.parametrize("place", ["text", "footer", "another part"])
