@@ -220,7 +220,8 @@ def in_stretches(
     some, size = [], 0
     for numbered in lines:
         some.append(numbered)
-        size += _LINE_COST + len(line if isinstance(line := numbered[1], str) else "".join(line or ()))
+        line: str | list[str] = numbered[1] or ""
+        size += _LINE_COST + len(line if isinstance(line, str) else "".join(line))
         if size >= _STRETCH:
             yield Stretch(partial(parse, some), size)
             some, size = [], 0

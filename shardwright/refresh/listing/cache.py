@@ -16,7 +16,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-import shardwright
 from shardwright import urls
 from shardwright.dataset import listings
 from shardwright.dataset.store import Store
@@ -55,7 +54,7 @@ def key_of(layout: Layout, where: SourcePath) -> str:
 @cache
 def _code() -> str:
     """So that a mended parser reaches the rows that are cached, with no version number to forget."""
-    package = Path(shardwright.__file__).parent
+    package = Path(urls.__file__).parent
     return checksum(b"".join(file.read_bytes() for pattern in _CODE for file in sorted(package.glob(pattern))))
 
 
