@@ -9,6 +9,7 @@ from threading import Lock
 import numpy as np
 import pyarrow as pa
 
+from shardwright.dataset.database import Database
 from shardwright.progress import Counter
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.listing import blocks
@@ -20,6 +21,7 @@ from shardwright.sources.source_path import Findings, SourcePath
 
 SCHEMA = pa.schema([*blocks.SCHEMA, ("n", pa.int64()), ("looked_up", pa.bool_())])
 _ROW_BITS = 32  # n is the file's number, and in these bits the row's within it
+_INSERT_BYTES, _INSERT_BLOCKS = 48 << 20, 1000
 _WORTH_CACHING = 5_000  # rows of a manifest
 # Files whose excluded rows cannot be erased, since identity or a split is decided by the values that would go.
 _NOT_ERASABLE = f"""
@@ -51,7 +53,7 @@ class Lister:
         self._has_parent = attempt.parent is not None
         self._cache = ListingCache(attempt.run.store, crew, attempt.db.scratch)
         self._undivided = Lock()  # they use this process alone, and may hold a whole document in memory
-        self._db.create("listed", SCHEMA.empty_table())
+        self._listed = _Listed(attempt.db)
 
     def add(self, file: Input) -> Input:
         """Several threads may call this at once."""
@@ -73,7 +75,8 @@ class Lister:
         return file
 
     def finish(self, files: Iterable[Input]) -> list[str]:
-        """Saves the cache, and returns the names of the blocks in it."""
+        """Completes `listed`, saves the cache, and returns the names of the blocks in it."""
+        self._listed.flush()
         files = [file for file in files if file.where.recipe.filter.columns and self._key(file) in self._cache]
         numbers = {number for (number,) in self._db.run(_NOT_ERASABLE)} if files else set()
         for file in (file for file in files if file.number in numbers):
@@ -81,6 +84,7 @@ class Lister:
             if file.from_cache:  # another file has come to repeat one of its excluded rows
                 self._db.run(f"DELETE FROM listed WHERE n >> {_ROW_BITS} = {file.number}")
                 self._read(Input(file.number, file.layout, file.where.afresh(), file.progress))
+                self._listed.flush()
         return [] if self._options.dry_run else self._cache.save()
 
     def _key(self, file: Input) -> str:
@@ -117,13 +121,36 @@ class Lister:
             first, file.rows = (file.number << _ROW_BITS) + file.rows, file.rows + len(table)
             return table.append_column("n", pa.array(np.arange(first, first + len(table))))
 
-        def insert(table: pa.Table) -> int:
-            table = with_local_stamps(self._crew, file.where.storage, table) if looks_up else table
-            self._db.insert("listed", table, "" if looks_up else "false AS looked_up")
-            return len(table)
+        def stamped(table: pa.Table) -> pa.Table:
+            if looks_up:
+                return with_local_stamps(self._crew, file.where.storage, table)
+            return table.append_column("looked_up", pa.repeat(False, len(table)))
 
-        for rows in self._crew.in_order(insert, map(numbered, tables)):
-            file.progress.add(rows)
+        for table in self._crew.in_order(stamped, map(numbered, tables)):
+            self._listed.add(table)
+            file.progress.add(len(table))
+
+
+class _Listed:
+    """The table. A statement costs as much as 30,000 rows, so many blocks go in together."""
+
+    def __init__(self, db: Database) -> None:
+        self._db, self._lock, self._waiting, self._bytes = db, Lock(), list[pa.Table](), 0
+        db.create("listed", SCHEMA.empty_table())
+
+    def add(self, table: pa.Table) -> None:
+        with self._lock:
+            self._waiting.append(table)
+            self._bytes += table.get_total_buffer_size()
+            is_enough = self._bytes >= _INSERT_BYTES or len(self._waiting) >= _INSERT_BLOCKS
+        if is_enough:
+            self.flush()
+
+    def flush(self) -> None:
+        with self._lock:
+            tables, self._waiting, self._bytes = self._waiting, [], 0
+            if tables:
+                self._db.insert("listed", pa.concat_tables(tables))
 
 
 def _taken(path: Path) -> bytes:
