@@ -53,22 +53,22 @@ class _Context(SpawnContext):
 
 class Pool:
     def __init__(self, size: int, preload: str, scratch: Path) -> None:
-        """Start `size` workers now, so that they import the module `preload` while the caller does something else."""
+        """`size` workers, which import the module `preload` as they start."""
         self.size = size
         self._arguments = (preload, scratch)
         self._lock = threading.Lock()
         self._open: set[Future[Any]] = set()
         self._closed = False
-        self._pool = self._start()
+        self._pool: pebble.ProcessPool | None = None
+
+    def start(self) -> None:
+        """Ahead of the first task, so that the workers' imports overlap what the caller does meanwhile."""
+        with self._lock:
+            self._running()
 
     def submit(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> Future[T]:
         with self._lock:
-            if self._closed:
-                raise CancelledError
-            if not self._pool.active:  # pebble gives up when an idle worker is killed
-                self._pool.join()
-                self._pool = self._start()
-            future = self._pool.schedule(function, arguments, timeout=timeout)
+            future = self._running().schedule(function, arguments, timeout=timeout)
             self._open.add(future)
         future.add_done_callback(self._open.discard)
         return future
@@ -79,8 +79,18 @@ class Pool:
             self._closed = True
         for future in list(self._open):
             future.cancel()
-        self._pool.stop()
-        self._pool.join()
+        if self._pool:
+            self._pool.stop()
+            self._pool.join()
+
+    def _running(self) -> pebble.ProcessPool:
+        if self._closed:
+            raise CancelledError
+        if self._pool and not self._pool.active:  # pebble gives up when an idle worker is killed
+            self._pool.join()
+            self._pool = None
+        self._pool = self._pool or self._start()
+        return self._pool
 
     def _start(self) -> pebble.ProcessPool:
         multiprocessing.current_process().daemon = False  # a Dask worker is a daemon, which may have no children

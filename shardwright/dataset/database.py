@@ -13,8 +13,6 @@ _MEMORY = "480MB"
 _BATCH_ROWS = 10_000
 _BATCH_CHARACTERS = 8 << 20
 _ARROW_ROWS = 2048
-# The fields of a fingerprint, joined so that none can be taken for another.
-_DIGEST = "CREATE MACRO digest(fields) AS md5(array_to_string([coalesce(f, '') FOR f IN fields], chr(31)))"
 _IS_BLANK = r"CREATE MACRO is_blank(text) AS regexp_full_match(coalesce(text, ''), '[\s\p{Z}]*')"
 
 
@@ -30,7 +28,6 @@ class Database:
         # A database in memory spills to its temporary folder, and has no log to keep.
         self._connection = duckdb.connect(config={**settings, "temp_directory": str(scratch / "tables")})
         self._connection.execute("SET enable_progress_bar = false")
-        self.run(_DIGEST)
         self.run(_IS_BLANK)
 
     def run(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
@@ -97,6 +94,11 @@ class Database:
 
 def table_of(tuples: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
     return pa.table(list(zip(*tuples, strict=True)), schema=schema)
+
+
+def digest(*fields: str) -> str:
+    """SQL for a fingerprint of some expressions, joined so that none can be taken for another. NULL counts as empty."""
+    return f"md5(concat({', chr(31), '.join(fields)}))"
 
 
 def literal(text: object) -> str:

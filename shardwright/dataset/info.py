@@ -105,6 +105,8 @@ class Info(BaseModel):
     """Of the files whose pages have checksums, so that a part of one can be trusted without the rest."""
     kept_columns: dict[str, str] | None = None
     """The type of each column in `keep`, by its name in the ledger. None where the ledger is no catalogue."""
+    inputs: str | None = None
+    """A fingerprint of the rows and the settings that it was made from, if the same would give it again."""
     shards: list[Shard]
 
     def shards_of(self, split: str) -> list[Shard]:

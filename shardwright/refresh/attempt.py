@@ -43,6 +43,14 @@ class Run:
     warnings: list[str]
     tally: Tally
 
+    def prepare_to_build(self) -> None:
+        """Start the processes, whose imports then overlap other work. A run with nothing to do never needs them."""
+        self.engine.start()
+        if not self.recipe.validation.deployment:
+            self.validator.warm_up()
+            if self.recipe.validation.device == "cuda":
+                self.validator.check_device("cuda")
+
     def in_parallel(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Each item is begun as one of the engine's slots comes free. The results come as they are ready."""
         running: set[Future[Result]] = set()

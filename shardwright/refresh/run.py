@@ -62,22 +62,17 @@ def _begin_run(recipe: Recipe, options: Options) -> Iterator[Run]:
         folder = tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True)
         scratch = Path(stack.enter_context(folder))
         threads = stack.enter_context(ThreadPoolExecutor(_MAX_THREADS))  # after a failure, closing the engine ends them
-        # The processes start now, so that their imports overlap the listing.
-        engine = stack.enter_context(closing(_start_engine(options, scratch)))
+        engine = stack.enter_context(closing(_engine(options, scratch)))
         validator = stack.enter_context(closing(Validator(scratch)))
-        smokes_here = not options.dry_run and not recipe.validation.deployment
-        if smokes_here:
-            validator.warm_up()
         warnings = _check_destination(store, options.dry_run)
-        if smokes_here and recipe.validation.device == "cuda":
-            validator.check_device("cuda")
-        hold = store.log.newest().hold
-        yield Run(recipe, options, store, scratch, engine, threads, validator, started, hold, warnings, Tally())
+        newest = store.log.newest()
+        run = Run(recipe, options, store, scratch, engine, threads, validator, started, newest.hold, warnings, Tally())
+        if not newest.version and not options.dry_run:  # a first build is sure to have work
+            run.prepare_to_build()
+        yield run
 
 
-def _start_engine(options: Options, scratch: Path) -> Engine:
-    if options.dry_run:
-        return LocalEngine(1, scratch)
+def _engine(options: Options, scratch: Path) -> Engine:
     return DaskEngine(options.dask) if options.dask else LocalEngine(options.workers or usable_cores(), scratch)
 
 

@@ -12,10 +12,11 @@ from shardwright.refresh.building.archives import find_seek_points
 from shardwright.refresh.building.units import build_shard, try_rows
 from shardwright.refresh.listing.sources import list_rows
 from shardwright.refresh.planning.design import Design, design_samples
+from shardwright.refresh.planning.inputs import has_same_inputs
 from shardwright.refresh.planning.plan import Plan, plan
 from shardwright.refresh.planning.previous import ShardCandidate
 from shardwright.refresh.publishing.commit import publish
-from shardwright.refresh.publishing.draft import write_manifests
+from shardwright.refresh.publishing.draft import describe_unchanged, write_manifests
 from shardwright.refresh.publishing.gates import check_hold_early
 from shardwright.refresh.publishing.summary import Draft, Summary, summarise_dry_run
 from shardwright.refresh.publishing.validate import validate
@@ -35,6 +36,8 @@ class Orchestrator(Protocol):
 def take_steps(attempt: Attempt, orchestrator: Orchestrator) -> Summary:
     take, run = orchestrator.take, attempt.run
     design = take("list_sources", partial(_list_sources, attempt))
+    if has_same_inputs(attempt, design):
+        return take("publish", partial(_confirm, attempt, design))
     planned = take("plan", partial(plan, attempt, design, remix=run.options.remix))
     if run.options.dry_run:
         return summarise_dry_run(attempt, design, planned)
@@ -52,11 +55,16 @@ def _list_sources(attempt: Attempt) -> Design:
     return design_samples(attempt, list_rows(attempt), partial(try_rows, attempt.run))
 
 
+def _confirm(attempt: Attempt, design: Design) -> Summary:
+    return publish(attempt, describe_unchanged(attempt, design))
+
+
 def _build_shards(attempt: Attempt, design: Design, planned: Plan, orchestrator: Orchestrator) -> list[ShardCandidate]:
     """All that make up the version."""
     if not planned.units:
         return planned.kept_shards
     check_hold_early(attempt)
+    attempt.run.prepare_to_build()
     find_seek_points(attempt, design.context)
     progress = Counter("Building", planned.rows)
 

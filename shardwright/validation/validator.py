@@ -23,15 +23,11 @@ _REPAIR = "To repair it, delete the damaged shards and build again: their sample
 
 class Validator:
     def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        self._pool: Pool | None = None
-
-    def warm_up(self) -> Pool:
-        self._pool = self._pool or Pool(1, _SMOKE, self._scratch)
-        return self._pool
+        self._pool = Pool(1, _SMOKE, scratch)
+        self.warm_up, self.close = self._pool.start, self._pool.close
 
     def check_device(self, device: str) -> None:
-        self.warm_up().submit(_call, "describe_device", device).result()
+        self._pool.submit(_call, "describe_device", device).result()
 
     def validate(
         self,
@@ -49,7 +45,7 @@ class Validator:
         running = (
             None
             if smoke
-            else self.warm_up().submit(
+            else self._pool.submit(
                 _call, "smoke_test", version, set(new), device, full, timeout, timeout=None if full else timeout
             )
         )
@@ -74,10 +70,6 @@ class Validator:
             "shards_read": len(read),
             "bytes_read": sum(shard.bytes for shard in version.info.shards if shard.name in read),
         }
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.close()
 
 
 def validate_version(version: Version, device: str = "auto", full: bool = False, published: bool = True) -> Report:

@@ -10,14 +10,25 @@ capacities = st.builds(Load, st.integers(10, 200), st.integers(1, 20))
 loads = st.builds(Load, st.integers(1, 120), st.integers(1, 4))
 
 
-def pieces(some):
-    return Pieces(*np.array(some, np.int64).reshape(-1, 2).T)
+def pieces(some, at_once=100):
+    return [Pieces(*np.array(some[at : at + at_once], np.int64).T) for at in range(0, len(some), at_once)]
+
+
+def units_of(portiones):
+    return [unit for unit, pieces in portiones for _ in range(pieces)]
+
+
+@given(st.lists(loads, max_size=10), st.lists(loads, max_size=40), st.none() | loads, capacities, st.integers(1, 7))
+def test_a_plan_does_not_depend_on_how_its_pieces_are_batched(old, new, spare, capacity, at_once):
+    whole, batched = (plan_units(pieces(old, size), pieces(new, size), spare, capacity) for size in (100, at_once))
+    assert units_of(batched.old + batched.new) == units_of(whole.old + whole.new)
+    assert batched[2:] == whole[2:]
 
 
 @given(st.lists(loads, max_size=10), st.lists(loads, max_size=40), st.none() | loads, capacities)
 def test_every_piece_gets_a_unit_that_can_hold_it(old, new, spare, capacity):
     plan = plan_units(pieces(old), pieces(new), spare, capacity)
-    placed = [*zip(plan.old, old, strict=True), *zip(plan.new, new, strict=True)]
+    placed = [*zip(units_of(plan.old), old, strict=True), *zip(units_of(plan.new), new, strict=True)]
     assert {unit for unit, _ in placed} == set(range(plan.units))
     if plan.top_up is not None:
         assert 2 * spare.bytes < capacity.bytes

@@ -33,6 +33,9 @@ class DaskEngine:
         self._sent: tuple[object, Any] | None = None
         self.slots = 2 * max(sum(self._client.nthreads().values()), 4)
 
+    def start(self) -> None:
+        """The cluster runs already."""
+
     def run(self, job: Job[Context, Item, Result], context: Context, item: Item, on_rows: OnRows) -> Result:
         import distributed
 

@@ -10,6 +10,9 @@ class LocalEngine:
         self._workers = WorkerPool(workers, scratch)
         self.slots = workers + 1  # so that no worker rests between two jobs
 
+    def start(self) -> None:
+        self._workers.start()
+
     def run(self, job: Job[Context, Item, Result], context: Context, item: Item, on_rows: OnRows) -> Result:
         return job(self._workers, context, item, on_rows)
 

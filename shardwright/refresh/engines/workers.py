@@ -26,7 +26,7 @@ class WorkerPool:
     def __init__(self, size: int, scratch: Path) -> None:
         self.size, self.scratch = size, scratch
         self._pool = Pool(size, _PRELOAD, scratch)
-        self.close = self._pool.close
+        self.start, self.close = self._pool.start, self._pool.close
         self._lock = Lock()
         self._shared: tuple[object, Path] | None = None
 
@@ -59,6 +59,9 @@ Job = Callable[[WorkerPool, Context, Item, OnRows], Result]
 class Engine(Protocol):
     slots: int
     """How many jobs to have under way."""
+
+    def start(self) -> None:
+        """Get ready for jobs, without waiting. The first job does so too."""
 
     def run(self, job: Job[Context, Item, Result], context: Context, item: Item, on_rows: OnRows) -> Result:
         """The context is what many jobs share, and it is sent only once."""

@@ -20,11 +20,13 @@ WHERE list_contains($sources::TEXT[], p.source) AND stamp NOT NULL AND coalesce(
 """
 _NEEDED = """
 SELECT unnest([CASE WHEN stamp IS NULL AND NOT looked_up THEN url END, ref_url, mask_url]) AS url
-FROM listed SEMI JOIN (FROM identified WHERE reason IS NULL) USING (n) ANTI JOIN trusted USING (n)
+FROM listed ANTI JOIN (FROM identified WHERE reason NOT NULL) USING (n) ANTI JOIN trusted USING (n)
+WHERE (stamp IS NULL AND NOT looked_up) OR ref_url NOT NULL OR mask_url NOT NULL
 """
 _FILES = """
 CREATE TABLE files AS
-WITH found AS (
+WITH companions AS (FROM stamps WHERE url IN (SELECT ref_url FROM listed UNION ALL SELECT mask_url FROM listed)),
+found AS (
     SELECT n, coalesce(l.bytes, media.bytes) AS source_bytes,
         concat_ws(' ', coalesce(l.stamp, media.stamp), ref.stamp, mask.stamp) AS stamps,
         greatest(source_bytes, ref.bytes, mask.bytes) AS largest,
@@ -33,15 +35,15 @@ WITH found AS (
             WHEN l.mask_url NOT NULL AND mask.url IS NULL THEN 'its mask does not exist' END AS absent
     FROM listed l ANTI JOIN trusted USING (n)
     LEFT JOIN stamps media ON media.url = l.url
-    LEFT JOIN stamps ref ON ref.url = l.ref_url
-    LEFT JOIN stamps mask ON mask.url = l.mask_url
+    LEFT JOIN companions ref ON ref.url = l.ref_url
+    LEFT JOIN companions mask ON mask.url = l.mask_url
     UNION ALL SELECT n, source_bytes, stamp, source_bytes, NULL FROM trusted)
 SELECT n, CASE WHEN absent IS NULL THEN stamps END AS stamp, source_bytes,
     CASE WHEN absent NOT NULL THEN 'missing' WHEN source_bytes = 0 THEN 'empty'
         WHEN largest > $file_size THEN 'too_large' END AS reason,
     CASE reason WHEN 'missing' THEN absent WHEN 'empty' THEN 'the file has 0 bytes'
         WHEN 'too_large' THEN format('{:,} bytes is over limits.file_size', largest) END AS detail
-FROM found
+FROM found ORDER BY n
 """
 
 

@@ -3,16 +3,17 @@
 Its columns are n, id, key and files, with the reason and the detail of a row that is rejected already.
 """
 
-from shardwright.dataset.database import Database
+from shardwright.dataset.database import Database, digest
 from shardwright.progress import count
+from shardwright.refresh.partitions import create_by_partition
 
 # Fingerprints hold a cut as @1.500000-2.000000, and ids as @1.5-2.
-_CUTS = """
+_CUTS = f"""
 CREATE VIEW cuts AS SELECT *,
-    coalesce(printf('@%.6f-', start) || coalesce(printf('%.6f', stop), 'end'), '')
-        || coalesce('/' || channel, '') AS cut,
+    CASE WHEN start IS NULL AND channel IS NULL THEN '' ELSE concat(
+        printf('@%.6f-', start) || coalesce(printf('%.6f', stop), 'end'), '/' || channel) END AS cut,
     CASE WHEN cut = '' THEN '' ELSE regexp_replace(cut, '(\\.\\d*?[1-9])0+\\b|\\.0+\\b', '\\1', 'g') END AS short_cut,
-    digest([file, cut, companions]) AS files,
+    {digest("file", "cut", "companions")} AS files,
     CASE WHEN part IS NULL THEN url ELSE stamp END AS media
 FROM listed
 """
@@ -26,19 +27,20 @@ CREATE MACRO long_name(id, split, cut) AS
 _PUBLISHED_LONG = """
 CREATE TABLE published_long AS
 SELECT c.source, c.id, p.id AS name FROM (FROM cuts WHERE id NOT NULL) c
-JOIN (FROM parent WHERE status = 'kept' AND regexp_matches(id, '[/@]')) p
+JOIN (FROM parent WHERE status = 'kept' AND (contains(id, '/') OR contains(id, '@'))) p
     ON p.source = c.source AND p.id = long_name(c.id, c.split, c.short_cut)
 ANTI JOIN listed own ON own.source = p.source AND own.id = p.id
 GROUP BY ALL
 """
+# Here and below, hashes find the few rows that may share a name. One that is taken in vain comes out as it was.
 _SHARING_AN_ID = """
 CREATE TABLE sharing AS
 WITH shared AS (
-    SELECT source, id FROM listed WHERE id NOT NULL GROUP BY ALL HAVING count(*) > 1
-    UNION SELECT source, id FROM published_long)
+    SELECT hash(source, id) FROM listed WHERE id NOT NULL GROUP BY ALL HAVING count(*) > 1
+    UNION SELECT hash(source, id) FROM published_long)
 SELECT n, source, id, reason, files, media, coalesce(split, 'train') AS own_split,
     long_name(id, first(split) OVER same_medium, short_cut) AS name
-FROM cuts SEMI JOIN shared USING (source, id)
+FROM cuts WHERE id NOT NULL AND hash(source, id) IN (FROM shared)
 WINDOW same_medium AS (PARTITION BY source, id, media, cut ORDER BY reason NOT NULL, n)
 """
 # The plain id goes to the row that was published under it, or else to the first.
@@ -60,14 +62,15 @@ FROM cuts LEFT JOIN renamed USING (n)
 """
 # Rows that still share a name are samples of their own if they differ in `variant`, and otherwise copies. An id that
 # the source gives names one file, and only another text, label or companion makes another sample of that.
-_VARIANTS = """
+_VARIANTS = f"""
 CREATE TABLE variants AS
-WITH shared AS (
+WITH repeated AS (SELECT hash(source, name) FROM named GROUP BY ALL HAVING count(*) > 1),
+shared AS (
     SELECT n, source, name, id, reason, origin, part, media,
-        digest([text, label, companions, media]) AS content,
-        digest([content, speaker, split, extra, dataset_id::TEXT, is_prompt::TEXT]) AS everything,
+        {digest("text", "label", "companions", "media")} AS content,
+        {digest("content", "speaker", "split", "extra", "dataset_id", "is_prompt")} AS everything,
         part IS NULL AND coalesce(nullif(text, ''), label, companions) IS NULL AS is_bare
-    FROM named SEMI JOIN (SELECT source, name FROM named GROUP BY ALL HAVING count(*) > 1) USING (source, name))
+    FROM named WHERE hash(source, name) IN (FROM repeated))
 SELECT *, id NOT NULL AND part IS NULL AND media IS DISTINCT FROM first(media) OVER same_name AS is_other_file,
     CASE WHEN id IS NULL THEN everything
         WHEN is_other_file OR is_bare THEN first(content) OVER same_name
@@ -87,7 +90,7 @@ SELECT n, copy, original, is_other_file, differs,
 FROM copies
 """
 _IDENTIFIED = """
-CREATE TABLE identified AS SELECT n, files,
+SELECT n, files,
     name || CASE WHEN ordinal > 1 THEN '#' || ordinal ELSE '' END AS id,
     md5(source || chr(31) || name
         || CASE WHEN ordinal > 1 OR copy > 1 THEN chr(31) || ordinal || ' ' || copy ELSE '' END) AS key,
@@ -101,7 +104,7 @@ def identify(db: Database, kind: str) -> list[str]:
     """Reads `listed` and `parent`. Returns warnings."""
     for step in (_CUTS, _LONG_NAME, _PUBLISHED_LONG, _SHARING_AN_ID, _RENAMED, _NAMED, _VARIANTS, _REPEATS):
         db.run(step)
-    db.run(_IDENTIFIED)
+    create_by_partition(db, "identified", _IDENTIFIED)
     return _warnings(db, kind)
 
 

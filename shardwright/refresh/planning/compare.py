@@ -6,6 +6,7 @@ split that holds its media now.
 
 from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import MEASURES
+from shardwright.refresh.partitions import create_by_partition
 from shardwright.refresh.planning.previous import Origin
 from shardwright.refresh.planning.rejudge import FROM_TEXT, rejudge
 from shardwright.samples.schema import SampleSchema
@@ -41,7 +42,7 @@ FROM matched WHERE reason NOT NULL AND (is_new
 """
 # 3. A row's first rejection counts. `labels` says which labels it is about: the row's present ones, or the known ones.
 _VERDICTS = f"""
-CREATE OR REPLACE TABLE verdicts AS FROM (
+FROM (
     SELECT n, 1 AS turn, reason, detail, rule, NULL AS labels FROM rows WHERE reason NOT NULL
     UNION ALL SELECT n, 2, reason, detail, rule, 'known' FROM estimated
     UNION ALL SELECT n, 3, file_reason, file_detail, NULL, NULL FROM rows WHERE file_reason NOT NULL
@@ -50,17 +51,14 @@ CREATE OR REPLACE TABLE verdicts AS FROM (
 QUALIFY row_number() OVER (PARTITION BY n ORDER BY turn) = 1
 """
 # 4. What to do with each other row.
-_ACTIONS = """
-CREATE OR REPLACE VIEW actions AS
-SELECT n, CASE WHEN m.candidate IS NULL THEN 'fetch' WHEN m.same_labels THEN 'copy' ELSE 'relabel' END AS action
-FROM rows ANTI JOIN verdicts USING (n) LEFT JOIN matched m USING (n)
+_ACTION = """
+CASE WHEN v.n NOT NULL THEN NULL WHEN m.candidate IS NULL THEN 'fetch' WHEN m.same_labels THEN 'copy' ELSE 'relabel' END
 """
 # 5. A row keeps the fingerprints of what it was measured with, and takes its own where it is to be made anew.
 _STATE = f"""
-CREATE OR REPLACE TABLE state AS
 SELECT r.n, r.id, r.key, r.source, r.path, r.split, r.speaker, r.label, r.dataset_id,
     CASE WHEN v.reason IS NULL THEN 'kept' ELSE 'rejected' END AS status, v.reason, v.detail, v.rule,
-    NULL::TEXT AS duplicate_of, action,
+    NULL::TEXT AS duplicate_of, {_ACTION} AS action,
     CASE WHEN action <> 'fetch' AND m.split = r.split THEN m.candidate END AS old_candidate,
     {", ".join(f"CASE WHEN r.reason IS NULL THEN r.{c} END AS {c}" for c in ("files", "source_bytes"))},
     CASE WHEN r.reason IS NULL AND (m.n IS NULL OR m.media_fingerprint NOT NULL) THEN r.stamp END AS stamp,
@@ -70,8 +68,7 @@ SELECT r.n, r.id, r.key, r.source, r.path, r.split, r.speaker, r.label, r.datase
     m.limits_fingerprint, {", ".join(f"m.{c}" for c in MEASURES)},
     {", ".join(f"CASE WHEN m.same_labels OR v.labels = 'known' THEN m.{c} ELSE j.{c} END AS {c}" for c in FROM_TEXT)},
     {", ".join(f"CASE WHEN action <> 'fetch' THEN m.{c} END AS {c}" for c in _PLACE)}
-FROM rows r LEFT JOIN verdicts v USING (n) LEFT JOIN actions USING (n)
-LEFT JOIN matched m USING (n) LEFT JOIN judged j USING (n)
+FROM rows r LEFT JOIN verdicts v USING (n) LEFT JOIN matched m USING (n) LEFT JOIN judged j USING (n)
 """
 
 
@@ -80,12 +77,12 @@ def compare(db: Database, storage: Storage, schema: SampleSchema, same_threshold
     recipe = schema.recipe
     has_several_accounts = db.value("SELECT count(*) > 0 FROM new_results")
     db.run(
-        _MATCHED + (_THE_BEST if has_several_accounts else ""),
+        _MATCHED + (_THE_BEST if has_several_accounts else "") + "ORDER BY r.n",
         limits=schema.fingerprints.limits,
         pixels=recipe.limits.pixels,
         samples=recipe.limits.seconds * recipe.audio.sample_rate + 1,
     )
     rejudge(db, storage, schema, same_thresholds)
-    for step in (_VERDICTS, _ACTIONS, _STATE):
-        db.run(step)
-    db.run("DROP VIEW actions; DROP TABLE matched; DROP TABLE verdicts; DROP TABLE judged")
+    create_by_partition(db, "verdicts", _VERDICTS)
+    create_by_partition(db, "state", _STATE)
+    db.run("DROP TABLE matched; DROP TABLE verdicts; DROP TABLE judged")

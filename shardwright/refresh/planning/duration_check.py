@@ -15,12 +15,21 @@ from shardwright.samples.thresholds import Verdict
 
 _PROBES = 3
 _SCHEMA = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in Verdict._fields)])
-_CLAIMS = """
-SELECT n, r.duration, r.ref_duration, p.num_tokens, CASE WHEN p.num_tokens IS NULL THEN l.text END
-FROM rows r JOIN listed l USING (n)
+_CLAIM = ("duration", "ref_duration", "num_tokens", "text")
+_CLAIM_SCHEMA = pa.schema(
+    [*zip(_CLAIM, (pa.float64(), pa.float64(), pa.int64(), pa.string()), strict=True), *list(_SCHEMA)[1:]]
+)
+_WITH_A_DURATION = "(FROM rows WHERE reason IS NULL AND duration > 0 AND duration < 1e12)"
+_DURATIONS = f"SELECT n, duration, ref_duration, 0 AS num_tokens, NULL::TEXT AS text FROM {_WITH_A_DURATION}"
+_DURATIONS_AND_TEXTS = f"""
+SELECT n, r.duration, r.ref_duration, p.num_tokens, CASE WHEN p.num_tokens IS NULL THEN l.text END AS text
+FROM {_WITH_A_DURATION} r JOIN listed l USING (n)
 LEFT JOIN (SELECT key, labels_fingerprint, max(num_tokens) AS num_tokens FROM previous GROUP BY ALL) p
     USING (key, labels_fingerprint)
-WHERE r.reason IS NULL AND r.duration > 0 AND r.duration < 1e12
+"""
+_ESTIMATED = f"""
+INSERT INTO estimated SELECT n, reason, detail, rule FROM claims c JOIN failed_claims f
+ON {" AND ".join(f"c.{name} IS NOT DISTINCT FROM f.{name}" for name in _CLAIM)}
 """
 # Without its reference clip's duration, a row may be longer than it seems.
 _PERHAPS_LONG_ENOUGH = """
@@ -58,12 +67,18 @@ def estimate(db: Database, schema: SampleSchema, learn: Callable[[str], object])
             tokens = tokenize(schema, text).num_tokens
         return schema.thresholds.judge(Extent(tokens or 0, samples, reference), estimated)
 
-    for batch in db.batches(_CLAIMS):
-        verdicts = (
-            (n, judge(text, tokens, round(seconds * rate), round(min(max(reference or 0, 0), 1e12) * rate), True))
-            for n, seconds, reference, tokens, text in batch
-        )
-        db.insert_tuples("estimated", _SCHEMA, [(n, *verdict) for n, verdict in verdicts if verdict])
+    def judge_claim(seconds: float, reference: float | None, tokens: int | None, text: str | None) -> Verdict | None:
+        return judge(text, tokens, round(seconds * rate), round(min(max(reference or 0, 0), 1e12) * rate), True)
+
+    # Many rows make the same claim, and each claim is judged once.
+    db.run(f"CREATE TABLE claims AS {_DURATIONS_AND_TEXTS if schema.thresholds.count_tokens else _DURATIONS}")
+    db.create("failed_claims", _CLAIM_SCHEMA.empty_table())
+    for batch in db.batches(f"SELECT DISTINCT {', '.join(_CLAIM)} FROM claims"):
+        failed = [(*claim, *verdict) for claim in batch if (verdict := judge_claim(*claim))]
+        db.insert_tuples("failed_claims", _CLAIM_SCHEMA, failed)
+    db.run(f"{_ESTIMATED}; DROP TABLE claims; DROP TABLE failed_claims")
+    if not db.value("SELECT count(*) FROM estimated"):
+        return []
     db.run(_PERHAPS_LONG_ENOUGH)
     db.run(_CHOOSE)
     learn(_UNSEEN)

@@ -8,13 +8,18 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from shardwright.dataset.database import Database, literal
+from shardwright.dataset.database import Database, digest, literal
 from shardwright.recipe import Recipe
+from shardwright.refresh.partitions import create_by_partition
 from shardwright.samples.maker import NO_TEXT
 from shardwright.samples.schema import SampleSchema
 
-_ROWS = """
-CREATE OR REPLACE TABLE rows AS
+_OF_MEDIA = digest("files", "stamp", "$media_settings")
+_OF_LABELS = digest(
+    "id", "path", "text", "text_stamp || encoding", "label_id", "speaker", "dataset_id", "is_prompt", "extra",
+    "$label_settings",
+)  # fmt: skip
+_ROWS = f"""
 WITH joined AS (
     SELECT l.* EXCLUDE (id, stamp, reason, detail), i.* EXCLUDE (n), c.id AS label_id, encoding,
         f.stamp, f.source_bytes, f.reason AS file_reason, f.detail AS file_detail,
@@ -22,16 +27,14 @@ WITH joined AS (
         ('0x' || md5($salt || chr(31) || coalesce(l.split_group, l.file))[:13])::BIGINT / 16 ^ 13 AS draw
     FROM listed l JOIN identified i USING (n) JOIN files f USING (n) JOIN encodings USING (source)
     LEFT JOIN class_ids c ON c.label = CASE WHEN l.rule IS NULL THEN l.label END
-    WHERE {which}
+    WHERE {{which}}
 )
 SELECT n, id, key, source, path, speaker, label_id AS label, dataset_id, duration, ref_duration,
-    CASE WHEN split <> 'train' THEN split {hashed} ELSE 'train' END AS split,
+    CASE WHEN split <> 'train' THEN split {{hashed}} ELSE 'train' END AS split,
     coalesce(reason, CASE WHEN lacks_text THEN 'no_text' END) AS reason,
     coalesce(detail, CASE WHEN lacks_text THEN $no_text END) AS detail,
     rule, file_reason, file_detail, files, stamp, source_bytes,
-    digest([files, stamp, $media_settings]) AS media_fingerprint,
-    digest([id, path, text, text_stamp || encoding, label_id::TEXT, speaker, dataset_id::TEXT, is_prompt::TEXT, extra,
-        $label_settings]) AS labels_fingerprint
+    {_OF_MEDIA} AS media_fingerprint, {_OF_LABELS} AS labels_fingerprint
 FROM joined
 """
 
@@ -42,7 +45,9 @@ def fingerprint(db: Database, schema: SampleSchema, class_ids: dict[str, int], w
     labels, ids = pa.array(class_ids, pa.string()), pa.array(class_ids.values(), pa.int64())
     db.create("class_ids", pa.table({"label": labels, "id": ids}))
     db.create("encodings", pa.Table.from_pylist([{"source": s.name, "encoding": s.encoding} for s in recipe.sources]))
-    db.run(
+    create_by_partition(
+        db,
+        "rows",
         _ROWS.format(hashed=_hashed_splits(recipe), which=which),
         needs_text=schema.needs_text,
         no_text=NO_TEXT,

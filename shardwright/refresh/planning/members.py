@@ -12,13 +12,14 @@ _HAS = {
     "mask": "mask_url NOT NULL",
 }
 _CANDIDATES = """
-CREATE OR REPLACE VIEW candidates AS SELECT listed.*, key
-FROM listed JOIN identified i USING (n) JOIN files f USING (n) WHERE i.reason IS NULL AND f.reason IS NULL
+CREATE OR REPLACE VIEW candidates AS FROM listed
+ANTI JOIN (FROM identified WHERE reason NOT NULL) USING (n) ANTI JOIN (FROM files WHERE reason NOT NULL) USING (n)
 """
 _TO_TRY = """
 CREATE OR REPLACE TABLE to_try AS
 SELECT n, row_number() OVER (ORDER BY p.key IS NULL, key) AS turn
-FROM candidates LEFT JOIN (SELECT key FROM parent WHERE status = 'kept') p USING (key) WHERE {has}
+FROM (FROM candidates WHERE {has}) JOIN identified USING (n)
+LEFT JOIN (SELECT key FROM parent WHERE status = 'kept') p USING (key)
 """
 _FEW = 10
 

@@ -1,6 +1,6 @@
 """Cutting rows into units: pure functions of sizes, so that a plan never depends on workers or timing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +24,18 @@ class Pieces(NamedTuple):
     samples: Integers
 
 
-class Plan(NamedTuple):
-    """For one split: the unit of each piece, and the unit that tops up the smallest shard, if any does."""
+class Portion(NamedTuple):
+    """Consecutive pieces that go to one unit."""
 
-    old: Integers
-    new: Integers
+    unit: int
+    pieces: int
+
+
+class Plan(NamedTuple):
+    """For one split: the units of its pieces, and the unit that tops up the smallest shard, if any does."""
+
+    old: list[Portion]
+    new: list[Portion]
     top_up: int | None
     units: int
 
@@ -37,7 +44,7 @@ def capacity_of(settings: Shards) -> Load:
     return Load(settings.size - len(tar.END), settings.max_samples)
 
 
-def plan_units(old: Pieces, new: Pieces, smallest: Load | None, capacity: Load) -> Plan:
+def plan_units(old: Iterable[Pieces], new: Iterable[Pieces], smallest: Load | None, capacity: Load) -> Plan:
     """`old` is what is left of shards that must be rewritten. `smallest` is the smallest of those that need not be.
 
     New pieces top up the rewritten shards, then the smallest if it is under half full, and then make new units.
@@ -54,16 +61,16 @@ def plan_units(old: Pieces, new: Pieces, smallest: Load | None, capacity: Load) 
     while arrivals.waiting:
         arrivals.take(units, Load(0, 0))
         units += 1
-    return Plan(survivors.units, arrivals.units, top_up, units)
+    return Plan(survivors.portiones, arrivals.portiones, top_up, units)
 
 
 def even_cuts(sizes: Sequence[int], capacity: Load) -> list[tuple[int, int]]:
     """Where a unit's real sizes overflow its estimate: the fewest shards that hold them, about equally full."""
 
     def cuts(limit: Load) -> list[tuple[int, int]]:
-        queue, found = _Queue(pieces, limit), list[tuple[int, int]]()
+        queue, found = _Queue([pieces], limit), list[tuple[int, int]]()
         while queue.waiting:
-            start = queue.position
+            start = found[-1][1] if found else 0
             found.append((start, start + queue.take(0, Load(0, 0)).samples))
         return found
 
@@ -82,23 +89,34 @@ def even_cuts(sizes: Sequence[int], capacity: Load) -> list[tuple[int, int]]:
 
 
 class _Queue:
-    def __init__(self, pieces: Pieces, capacity: Load) -> None:
-        self._totals = [np.concatenate([[0], np.cumsum(values)]) for values in pieces]
-        self._capacity = capacity
-        self.position = 0
-        self.units = np.empty(len(pieces.bytes), np.int64)
+    """It holds one batch of pieces at a time, since there may be as many pieces as rows."""
 
-    @property
-    def waiting(self) -> bool:
-        return self.position < len(self.units)
+    def __init__(self, batches: Iterable[Pieces], capacity: Load) -> None:
+        self._batches, self._capacity = (batch for batch in batches if len(batch.bytes)), capacity
+        self.portiones: list[Portion] = []
+        self._next_batch()
 
     def take(self, unit: int, held: Load) -> Load:
         """Give `unit` the next pieces that fit beside what it holds; an empty one takes a piece of any size."""
-        start = self.position
-        ends = (
-            int(np.searchsorted(total, total[start] + limit - used, side="right")) - 1
-            for total, limit, used in zip(self._totals, self._capacity, held, strict=True)
-        )
-        self.position = max(min(ends), start + (self.waiting and not held.samples))
-        self.units[start : self.position] = unit
-        return Load(*(int(total[self.position] - total[start]) for total in self._totals))
+        load = np.array(held)
+        while self.waiting:
+            start, before = self._position, self._totals[:, self._position]
+            ends = map(_last_within, self._totals, before + self._capacity - load)
+            self._position = max(min(ends), start + (not load[1]))
+            load += self._totals[:, self._position] - before
+            if self._position > start:
+                self.portiones.append(Portion(unit, self._position - start))
+            if self._position < self._totals.shape[1] - 1:
+                break
+            self._next_batch()
+        return Load(*(load - held).tolist())
+
+    def _next_batch(self) -> None:
+        batch = next(self._batches, None)
+        self.waiting, self._position = batch is not None, 0
+        if batch is not None:
+            self._totals = np.pad(np.cumsum(batch, axis=1), ((0, 0), (1, 0)))
+
+
+def _last_within(totals: Integers, limit: int) -> int:
+    return int(np.searchsorted(totals, limit, side="right")) - 1

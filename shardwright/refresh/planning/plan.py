@@ -27,8 +27,9 @@ def plan(attempt: Attempt, design: Design, remix: bool = False) -> Plan:
     if schema.recipe.dedup:
         reject_copies(db)
     kept_shards, units = assign(db, schema, design.previous.candidates, remix)
-    create_tasks(db)
-    return Plan(kept_shards, units, db.value("SELECT count(*) FROM tasks"))
+    if units and not attempt.run.options.dry_run:
+        create_tasks(db)
+    return Plan(kept_shards, units, db.value("SELECT count(*) FROM work"))
 
 
 def _has_same_filter(attempt: Attempt) -> bool:

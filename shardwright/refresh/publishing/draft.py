@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from shardwright.dataset.changes import count_changes
+from shardwright.dataset.info import Changes
 from shardwright.dataset.ledger_files import write_ledger
 from shardwright.dataset.query import add_ledger
 from shardwright.dataset.store import Version
 from shardwright.errors import BlockedError
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.planning.design import Design
+from shardwright.refresh.planning.inputs import inputs_to_record
 from shardwright.refresh.planning.previous import ShardCandidate
 from shardwright.refresh.publishing import gates
 from shardwright.refresh.publishing.catalogue import add_catalogue
@@ -24,7 +27,7 @@ def write_manifests(attempt: Attempt, design: Design, shards: Sequence[ShardCand
     # In an order that does not depend on which unit finished first.
     shards = sorted(shards, key=lambda candidate: (candidate.shard.split, candidate.shard.name))
     settle(db, shards, design.listing.rows)
-    info = describe(attempt, design, [candidate.shard for candidate in shards])
+    info = describe(attempt, design, [candidate.shard for candidate in shards], count_changes(db, "parent", "settled"))
     draft = Draft(design, shards, info)
     if parent and not _needs_catalogue(attempt, parent) and is_unchanged(db, parent.info, info):
         return draft
@@ -34,10 +37,19 @@ def write_manifests(attempt: Attempt, design: Design, shards: Sequence[ShardCand
         _pass_gates(attempt, draft)
     except BlockedError as error:
         raise BlockedError(str(error), summarise(attempt, draft, published=False)) from None
+    info.inputs = inputs_to_record(db, design)
     version = Version(store, store.new_folder(info.version), info)
     write_ledger(version, db.record_batches(_IN_ORDER), db.scratch)
     version.write_manifests()
     return replace(draft, version=version)
+
+
+def describe_unchanged(attempt: Attempt, design: Design) -> Draft:
+    """For an attempt with the same inputs as the last version."""
+    shards = design.previous.candidates
+    attempt.db.run("CREATE VIEW settled AS FROM parent")
+    no_changes = Changes(added=0, removed=0, changed=0)
+    return Draft(design, shards, describe(attempt, design, [candidate.shard for candidate in shards], no_changes))
 
 
 def _needs_catalogue(attempt: Attempt, parent: Version) -> bool:

@@ -10,8 +10,7 @@ import numpy as np
 import soundfile
 
 from shardwright.dataset import tar
-from shardwright.dataset.changes import count_changes
-from shardwright.dataset.info import Frame, Info, Shard, SourceCounts, Split
+from shardwright.dataset.info import Changes, Frame, Info, Shard, SourceCounts, Split
 from shardwright.dataset.store import Extent
 from shardwright.errors import BROKEN, DamagedError
 from shardwright.refresh.attempt import Attempt
@@ -30,7 +29,7 @@ SELECT count(*), min(example) FROM (
 _FIRST_SAMPLE = 'SELECT shard, "offset", size, checksum FROM settled WHERE shard NOT NULL ORDER BY key LIMIT 1'
 
 
-def describe(attempt: Attempt, design: Design, shards: list[Shard]) -> Info:
+def describe(attempt: Attempt, design: Design, shards: list[Shard], changes: Changes) -> Info:
     db, schema, recipe = attempt.db, design.schema, design.schema.recipe
     audio_samples: Counter[str] = Counter()
     rejected: Counter[str] = Counter()
@@ -61,7 +60,7 @@ def describe(attempt: Attempt, design: Design, shards: list[Shard]) -> Info:
         hours=audio_samples.total() / (recipe.audio.sample_rate * 3600),
         splits={name: _split(name, shards, hours[name]) for name in sorted(hours, key=lambda n: (n != "train", n))},
         sources=sources,
-        changes=count_changes(db, "parent", "settled"),
+        changes=changes,
         notes=dict(sorted((+notes).items())),
         warnings=[],
         members=schema.members,

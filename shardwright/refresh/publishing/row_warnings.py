@@ -10,13 +10,8 @@ from shardwright.progress import count
 from shardwright.recipe import Recipe
 
 _NAMED = 20
-_EMPTY = """
-WITH empty AS (SELECT {column} FROM {table} GROUP BY ALL HAVING bool_and(status = 'rejected')),
-causes AS (
-    SELECT {column} AS name, reason, count(*) AS rows, min(detail) AS detail
-    FROM {table} SEMI JOIN empty USING ({column}) GROUP BY ALL)
-SELECT name, sum(rows), first((reason, rows, detail) ORDER BY rows DESC, reason) FROM causes GROUP BY name ORDER BY name
-"""
+_EMPTY = "SELECT {column} FROM {table} GROUP BY ALL HAVING count(reason) = count(*) ORDER BY ALL"
+_CAUSES = "SELECT reason, count(*), min(detail) FROM {table} WHERE {column} = $name GROUP BY ALL ORDER BY 2 DESC, 1"
 _RETURNING = """
 SELECT count(*), min(now.id) FROM {table} now JOIN parent USING (key)
 WHERE now.status = 'kept' AND parent.reason = 'excluded'
@@ -36,7 +31,9 @@ def row_warnings(db: Database, recipe: Recipe, table: str) -> list[str]:
 
 def _empty(db: Database, table: str) -> Iterator[str]:
     for column in ("source", "split"):
-        for name, rows, (reason, most, detail) in db.run(_EMPTY.format(column=column, table=table)):
+        for (name,) in db.run(_EMPTY.format(column=column, table=table)):
+            causes = db.run(_CAUSES.format(column=column, table=table), name=name)
+            rows, (reason, most, detail) = sum(cause[1] for cause in causes), causes[0]
             yield (
                 f"The {column} {name} comes out empty: all its rows are rejected, {most:,} of {rows:,} as {reason} "
                 f"({detail})."
@@ -45,6 +42,8 @@ def _empty(db: Database, table: str) -> Iterator[str]:
 
 def _undrawn(db: Database, recipe: Recipe, table: str) -> Iterator[str]:
     """Splits with a fraction that no row fell into."""
+    if not recipe.splits.fractions:
+        return
     present = {split for (split,) in db.run(f"SELECT DISTINCT split FROM {table}")}
     undrawn = ", ".join(name for name, share in recipe.splits.fractions.items() if share and name not in present)
     if not undrawn:

@@ -18,7 +18,7 @@ _FROM_INFO = {"kind", "rows", "kept", "rejected", "hours", "splits", "sources", 
 _WORK = """
 SELECT count(*) FILTER (action = 'fetch'), coalesce(sum(source_bytes) FILTER (action = 'fetch'), 0),
     count(*) FILTER (action = 'relabel'), count(*) FILTER (action = 'copy')
-FROM tasks
+FROM work
 """
 _RECHECKED = """
 SELECT count(*), coalesce(sum(source_bytes), 0) FROM rows ANTI JOIN estimated USING (n)

@@ -1,0 +1,21 @@
+"""Making a table a range of rows at a time, so that its joins fit in memory however long the listing is."""
+
+from typing import Any
+
+from shardwright.dataset.database import Database
+
+_ROWS = 200_000
+_PARTITIONS = """
+SELECT min(low), max(high) FROM (
+    SELECT min(n) AS low, max(n) AS high, sum(count(*)) OVER (ORDER BY n // {step}) // {rows} AS partition
+    FROM listed GROUP BY n // {step})
+GROUP BY partition ORDER BY partition
+"""
+
+
+def create_by_partition(db: Database, table: str, query: str, **parameters: Any) -> None:
+    """The query joins tables on n. They are stored in about that order, so each is still read only about once."""
+    ranges = db.run(_PARTITIONS.format(step=max(_ROWS // 16, 1), rows=_ROWS)) or [(0, 0)]
+    for number, (low, high) in enumerate(ranges):
+        start = f"INSERT INTO {table}" if number else f"CREATE OR REPLACE TABLE {table} AS"
+        db.run(f"{start} FROM ({query}) WHERE n BETWEEN {low} AND {high}", **parameters)

@@ -1,0 +1,44 @@
+"""A fingerprint of all that planning reads. Where the last version has the same, there is nothing to plan."""
+
+import json
+from importlib.metadata import version
+
+from shardwright.dataset.database import Database
+from shardwright.dataset.tar import checksum
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.planning.design import Design
+from shardwright.refresh.planning.previous import Origin
+
+# A sum, so that the order of the rows does not count. The outer hash keeps two rows from swapping values unnoticed.
+_ROWS = """
+SELECT sum(hash(hash(key, split, reason, rule, file_reason,
+    CASE WHEN reason IS NULL THEN hash(media_fingerprint, labels_fingerprint, duration, ref_duration) END)))
+FROM rows
+"""
+# What the sources' settings do shows in the rows, and the others do not bear on the plan.
+_OTHER_SETTINGS = {"sources", "destination", "storage_options", "validation", "gates"}
+_TO_TRY_AGAIN = """
+SELECT count(*) > 0 FROM new_results
+WHERE reason IN ('missing', 'crashed', 'timeout') OR media_fingerprint IS NULL OR labels_fingerprint IS NULL
+"""
+
+
+def inputs_to_record(db: Database, design: Design) -> str | None:
+    """None if the next run has to try a row again, although nothing has changed."""
+    return None if db.value(_TO_TRY_AGAIN) else _fingerprint(db, design)
+
+
+def has_same_inputs(attempt: Attempt, design: Design) -> bool:
+    """Whether the last version is whole, and is what this attempt would make."""
+    options, parent, candidates = attempt.run.options, attempt.parent, design.previous.candidates
+    if parent is None or parent.info.inputs is None or options.dry_run or options.remix or options.recheck:
+        return False
+    if [(one.shard, one.origin) for one in candidates] != [(shard, Origin.PARENT) for shard in parent.info.shards]:
+        return False
+    return parent.info.inputs == _fingerprint(attempt.db, design)
+
+
+def _fingerprint(db: Database, design: Design) -> str:
+    settings = design.schema.recipe.model_dump(mode="json", exclude=_OTHER_SETTINGS)
+    inputs = [db.value(_ROWS), settings, design.classes.names, design.classes.ids, version("shardwright")]
+    return checksum(json.dumps(inputs, sort_keys=True).encode())
