@@ -10,6 +10,7 @@ import pytest
 import soundfile
 from PIL import Image
 
+from shardwright.refresh import partitions
 from tests.corpora import clip, jsonl, mask, photo, stored, version_of, wave, write
 from tests.refresh.model import RATE, Medium, expected
 
@@ -158,7 +159,9 @@ def tally(samples, recipe):
 
 @pytest.mark.parametrize("kind", ["audio", "image"])
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
-def test_a_refresh_holds_what_it_should(build, full_build, tmp_path, seed, kind):
+def test_a_refresh_holds_what_it_should(build, full_build, tmp_path, monkeypatch, seed, kind):
+    if seed % 2:
+        monkeypatch.setattr(partitions, "_ROWS", 7)
     chance, out = random.Random(f"{seed} {kind}"), tmp_path / "out"
     corpus = Corpus(tmp_path / "raw", kind, chance)
     for _ in range(5):

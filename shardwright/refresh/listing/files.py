@@ -25,7 +25,8 @@ WHERE (stamp IS NULL AND NOT looked_up) OR ref_url NOT NULL OR mask_url NOT NULL
 """
 _FILES = """
 CREATE TABLE files AS
-WITH companions AS (FROM stamps WHERE url IN (SELECT ref_url FROM listed UNION ALL SELECT mask_url FROM listed)),
+WITH companions AS (
+    FROM stamps WHERE url IN (SELECT unnest([ref_url, mask_url]) FROM listed WHERE companions NOT NULL)),
 found AS (
     SELECT n, coalesce(l.bytes, media.bytes) AS source_bytes,
         concat_ws(' ', coalesce(l.stamp, media.stamp), ref.stamp, mask.stamp) AS stamps,
