@@ -39,8 +39,8 @@ def main() -> int:
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"{', '.join(WORKLOADS)}; w5 is both; by default all")
-    add("--runs", type=int, default=3, help="of each tool on each corpus (3); million runs once")
+    add("names", nargs="*", metavar="NAME", help=f"{', '.join(WORKLOADS)}; w5 is all three; by default all")
+    add("--runs", type=int, default=3, help="of each tool on each corpus (3); the largest run once")
     add("--scale", type=float, default=1, help="of the large corpora (1); each scale has its own results")
     add("--only", metavar="TOOL", help="run only the tools whose name starts so")
     add("--again", action="store_true", help="first forget the chosen tools' results in the chosen workloads")

@@ -48,9 +48,8 @@ class Corpus:
 
     def row(self, number: int) -> Row:
         facts = self._originals[number % DISTINCT]
-        path = f"data/{number // 500:04d}/s{number:07d}.{self.media.suffix}"
         # The number makes each text unique, so that a text beside the wrong media shows.
-        return {"id": f"s{number:07d}", "path": path, **facts, "text": f"{facts['text']} {number}"}
+        return {"id": f"s{number:07d}", "path": self._path(number), **facts, "text": f"{facts['text']} {number}"}
 
     def original(self, number: int) -> Path:
         return self._originals_folder / f"{number % DISTINCT}.{self.media.suffix}"
@@ -61,6 +60,17 @@ class Corpus:
         if not manifest.exists():
             print(f"Making {self.name}", file=sys.stderr)
             self.write(manifest)
+        return manifest
+
+    def manifest_repeated(self, times: int) -> Path:
+        """A manifest that names each file that often, under ids and texts of its own."""
+        manifest = self.manifest().with_name(f"{times}-times.jsonl")
+        if not manifest.exists():
+            partial = manifest.with_suffix(".partial")
+            with partial.open("w") as lines:
+                for number in range(times * self.rows):
+                    lines.write(json.dumps(self.row(number) | {"path": self._path(number % self.rows)}) + "\n")
+            partial.replace(manifest)
         return manifest
 
     def write(self, manifest: Path) -> None:
@@ -80,6 +90,9 @@ class Corpus:
         """Bring it into the page cache, so that the first tool to run does not pay for the disk."""
         for number in range(min(self.rows, DISTINCT)):
             self.original(number).read_bytes()
+
+    def _path(self, number: int) -> str:
+        return f"data/{number // 500:04d}/s{number:07d}.{self.media.suffix}"
 
     @property
     def _originals_folder(self) -> Path:

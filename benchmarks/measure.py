@@ -21,6 +21,10 @@ class Usage(NamedTuple):
     seconds: float
     cpu_seconds: float
     """Of the processes that were waited for."""
+    main_cpu_seconds: float
+    """Of the first process alone: in a build, the coordinator."""
+    read_mb: float
+    """All that they read, their imports included."""
     total_mb: float
     """The peak of the summed PSS, which counts a shared page once."""
     main_mb: float
@@ -48,6 +52,8 @@ def measure(command: Sequence[object], variables: Mapping[str, str], log: Path) 
         sampler = _Sampler(process.pid)
         sampler.start()
         try:
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # which leaves its accounts in /proc
+            main_cpu, read = _own_cpu_seconds(process.pid), _megabytes_read(process.pid)
             status = process.wait()
             seconds, after = time.perf_counter() - start, os.times()
         finally:
@@ -63,7 +69,7 @@ def measure(command: Sequence[object], variables: Mapping[str, str], log: Path) 
         max((peak for pid, peak in sampler.peaks.items() if (pid in sampler.with_torch) == wanted), default=0)
         for wanted in (False, True)
     )
-    return Usage(seconds, cpu, sampler.total, main, worker, torch, sampler.cpu_seconds)
+    return Usage(seconds, cpu, main_cpu, read, sampler.total, main, worker, torch, sampler.cpu_seconds)
 
 
 class _Sampler(threading.Thread):
@@ -113,6 +119,15 @@ def _family(root: int) -> list[int]:
 def _megabytes(pid: int, file: str, field: str) -> float:
     found = re.search(rf"^{field}:\s+(\d+) kB", _read(f"/proc/{pid}/{file}"), re.MULTILINE)
     return int(found[1]) * 1024 / 1e6 if found else 0
+
+
+def _own_cpu_seconds(pid: int) -> float:
+    user, system = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _megabytes_read(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/io").read_text().split()[1]) / 1e6
 
 
 def _read(path: str) -> str:

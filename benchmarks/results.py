@@ -28,12 +28,16 @@ class Series:
     def median(self, name: str, rows: int | None = None) -> float:
         return median(self.values(name, rows))
 
+    def per_row(self, name: str) -> float:
+        """The slope between the two corpora."""
+        small, large = self.sizes[0], self.sizes[-1]
+        return (self.median(name, large) - self.median(name, small)) / (large - small) if large > small else 0
+
     @property
     def rate(self) -> float | None:
         """Samples a second, as the slope between the two corpora. None if the larger took no longer."""
-        small, large = self.sizes[0], self.sizes[-1]
-        longer = self.median("seconds", large) - self.median("seconds", small)
-        return (large - small) / longer if longer > 0 else None
+        seconds = self.per_row("seconds")
+        return 1 / seconds if seconds > 0 else None
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Trial:
         if not self.summary:
             return
         reported = json.loads(stdout)
+        reported |= {f"would.{name}": value for name, value in reported.get("would", {}).items()}
         found = {name: reported[name] for name in self.summary}
         if found != self.summary:
             raise MismatchError(f"it reported {found}, not {self.summary}")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import s3fs
 
-from benchmarks import outputs, servers
+from benchmarks import containers, outputs, servers
 from benchmarks.checks import check
 from benchmarks.corpus import BLIPS, DISTINCT, PHOTOS, SPEECH, STUDIO, THUMBNAILS, Corpus, Media
 from benchmarks.environments import CORES
@@ -30,6 +30,8 @@ from benchmarks.trials import (
 
 TINY = 20
 RESIZE, REFRESH, UNCHANGED, PREFECT = (f"{OURS}-{name}" for name in ("resize", "refresh", "unchanged", "prefect"))
+TAR, PARQUET = f"{UNCHANGED}-tar", f"{UNCHANGED}-parquet"
+_TIMES = 10  # rows for each file, in the dry run
 Trials = AbstractContextManager[list[Trial]]
 
 
@@ -69,13 +71,20 @@ def _images(large: Corpus) -> Trials:
 
 
 @contextmanager
-def _remote(large: Corpus) -> Iterator[list[Trial]]:
-    with servers.minio(large.work) as (direct, delayed):
+def _buckets(work: Path) -> Iterator[tuple[s3fs.S3FileSystem, str]]:
+    """A direct client, and the endpoint behind the latency."""
+    with servers.minio(work) as (direct, delayed):
         fs = s3fs.S3FileSystem(endpoint_url=direct, use_listings_cache=False)
         for bucket in ("corpora", "output"):
             fs.makedirs(bucket, exist_ok=True)
-        yield _both_sizes(partial(_remote_build, fs, delayed), ("lhotse",), large)
+        yield fs, delayed
         _clear(fs)
+
+
+@contextmanager
+def _remote(large: Corpus) -> Iterator[list[Trial]]:
+    with _buckets(large.work) as (fs, endpoint):
+        yield _both_sizes(partial(_remote_build, fs, endpoint), ("lhotse",), large)
 
 
 def _remote_build(fs: s3fs.S3FileSystem, endpoint: str, tool: str, corpus: Corpus) -> Trial:
@@ -117,8 +126,31 @@ def _loading(large: Corpus) -> Trials:
     return nullcontext(_both_sizes(_epoch, ("webdataset",), large))
 
 
+@contextmanager
+def _remote_loading(large: Corpus) -> Iterator[list[Trial]]:
+    with _buckets(large.work) as (fs, endpoint):
+        yield _both_sizes(partial(_remote_epoch, fs, endpoint), ("webdataset",), large)
+
+
+def _remote_epoch(fs: s3fs.S3FileSystem, endpoint: str, tool: str, corpus: Corpus) -> Trial:
+    local, dataset = _epoch(tool, corpus), _dataset_to_load(corpus)
+    url = f"s3://output/{dataset.name}"
+
+    def prepare() -> Command:
+        local.prepare()
+        if not fs.exists(url):
+            fs.put(f"{dataset}/", f"{url}/", recursive=True, batch_size=4)
+        return peer_command(corpus.work, f"load_{tool}", url, output_of(corpus.work))
+
+    return replace(local, prepare=prepare, variables={"AWS_ENDPOINT_URL": endpoint})
+
+
+def _dataset_to_load(corpus: Corpus) -> Path:
+    return corpus.work / "datasets" / f"{corpus.name}-{CORES}"
+
+
 def _epoch(tool: str, corpus: Corpus) -> Trial:
-    dataset, output = corpus.work / "datasets" / f"{corpus.name}-{CORES}", output_of(corpus.work)
+    dataset, output = _dataset_to_load(corpus), output_of(corpus.work)
 
     def prepare() -> Command:
         # webdataset hands whole shards to its workers, so with few or uneven ones a worker would be idle.
@@ -139,7 +171,28 @@ def _build_unless_there(corpus: Corpus, source: Path, dataset: Path, *options: s
 
 
 def _fixed(corpus: Corpus) -> Trials:
-    return nullcontext([local_build(OURS, corpus)])
+    return nullcontext([local_build(OURS, corpus), _unchanged(UNCHANGED, corpus, corpus.manifest)])
+
+
+def _unchanged(tool: str, corpus: Corpus, source: Callable[[], Path]) -> Trial:
+    """Its dataset is kept, so that it can be timed again without the build."""
+    dataset = _kept_dataset(tool, corpus)
+
+    def prepare() -> Command:
+        _build_unless_there(corpus, source(), dataset)
+        return build_command(corpus, source(), dataset, "--no-prefect")
+
+    nothing = {"published": False, "kept": corpus.rows, "fetched": 0}
+    return Trial(tool, corpus.rows, prepare, dict, nothing, follows_build=True)
+
+
+def _kept_dataset(tool: str, corpus: Corpus) -> Path:
+    return corpus.work / "datasets" / f"{corpus.name}-{tool}"
+
+
+def _containers(corpus: Corpus) -> Trials:
+    makers = {TAR: containers.as_tar, PARQUET: containers.as_parquet}
+    return nullcontext([_unchanged(tool, corpus, partial(make, corpus)) for tool, make in makers.items()])
 
 
 def _refresh(corpus: Corpus) -> Trials:
@@ -170,24 +223,24 @@ def _prefect(corpus: Corpus) -> Iterator[list[Trial]]:
 
 
 def _million(large: Corpus) -> Trials:
-    # Kept, so that the refresh can be timed again without the build.
-    dataset = large.work / "datasets" / large.name
+    dataset = _kept_dataset(UNCHANGED, large)
 
     def build() -> Command:
         return build_command(large, large.manifest(), emptied(dataset), "--no-prefect")
 
-    def refresh() -> Command:
-        _build_unless_there(large, large.manifest(), dataset)
-        return build_command(large, large.manifest(), dataset, "--no-prefect")
-
     whole = Trial(OURS, large.rows, build, lambda: check(outputs.of_shardwright(dataset), large), built(large))
-    nothing = {"published": False, "kept": large.rows, "fetched": 0}
-    trials = [
-        local_build(OURS, replace(large, rows=large.rows // 10)),
-        whole,
-        replace(whole, tool=UNCHANGED, prepare=refresh, check=dict, summary=nothing, follows_build=True),
-    ]
-    return nullcontext([replace(trial, once=True) for trial in trials])
+    trials = [local_build(OURS, replace(large, rows=large.rows // 10)), whole]
+    return nullcontext([*(replace(trial, once=True) for trial in trials), _unchanged(UNCHANGED, large, large.manifest)])
+
+
+def _dry_run(files: Corpus) -> Trials:
+    rows = _TIMES * files.rows
+
+    def prepare() -> Command:
+        places = files.manifest_repeated(_TIMES), emptied(output_of(files.work))
+        return build_command(files, *places, "--no-prefect", "--dry-run")
+
+    return nullcontext([Trial(OURS, rows, prepare, dict, {"rows": rows, "would.fetch": rows}, once=True)])
 
 
 # On 2 cores, the sizes of w1 to w4 take the first peer a little over 60 s.
@@ -198,8 +251,11 @@ WORKLOADS = {
     "w4": Workload(SPEECH, 10_000, _remote),
     "w5-audio": Workload(SPEECH, 8_000, _loading),
     "w5-images": Workload(THUMBNAILS, 15_000, _loading),
+    "w5-s3": Workload(SPEECH, 8_000, _remote_loading),
+    "containers": Workload(SPEECH, 3_000, _containers),
     "fixed": Workload(SPEECH, TINY, _fixed),
     "refresh": Workload(SPEECH, 10_000, _refresh),
     "prefect": Workload(SPEECH, 10_000, _prefect),
     "million": Workload(BLIPS, 1_000_000, _million),
+    "dry-run": Workload(BLIPS, 1_000_000, _dry_run),
 }

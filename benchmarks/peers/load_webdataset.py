@@ -3,9 +3,9 @@
 import io
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
+import fsspec
 import numpy as np
 import soundfile
 import torch
@@ -44,10 +44,17 @@ def collate(samples: list[dict[str, Any]]) -> dict[str, Any]:
     return batch | {"images": images, "sizes": shapes[:, 1:]}
 
 
+def shards_of(dataset: str) -> list[str]:
+    """On S3 as presigned URLs, which webdataset streams."""
+    fs, root = fsspec.url_to_fs(dataset)
+    info = json.loads(fs.cat_file(f"{root}/versions/latest/info.json"))
+    paths = [f"{root}/shards/{shard['name']}" for shard in info["shards"]]
+    return [fs.sign(path, expiration=3600) for path in paths] if "://" in dataset else paths
+
+
 if __name__ == "__main__":
     dataset, output, cores = sys.argv[1:]
-    info = json.loads(Path(dataset, "versions", "latest", "info.json").read_text())
-    shards = [str(Path(dataset, "shards", shard["name"])) for shard in info["shards"]]
+    shards = shards_of(dataset)
     samples = webdataset.WebDataset(shards, shardshuffle=len(shards), empty_check=False).shuffle(1000).map(decode)
     batches = samples.batched(BATCH_SIZE, collation_fn=collate)
     consume(torch.utils.data.DataLoader(batches, batch_size=None, num_workers=int(cores)), output)

@@ -23,10 +23,10 @@ ORDER BY url
 
 def find_seek_points(attempt: Attempt, context: BuildContext) -> None:
     db, run = attempt.db, attempt.run
-    db.run(_BEGINNINGS)
-    archives = [url for (url,) in db.run("SELECT DISTINCT url FROM beginnings")]
+    archives = [url for (url,) in db.run("SELECT DISTINCT url FROM stretches")]
     if not archives:
         return
+    db.run(_BEGINNINGS)
     progress = Counter("Indexing archives", len(archives))
 
     def find(url: str) -> pa.Table:
