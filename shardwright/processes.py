@@ -151,14 +151,28 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
-def keep_pandas_out() -> None:
-    """pyarrow imports pandas for its first array, at 0.4 s and 50 MB, unless that has failed once. Users still can."""
-    if "pyarrow" in sys.modules and "pandas" not in sys.modules:
-        sys.meta_path.insert(0, refusal := _NoPandas())
-        try:
-            sys.modules["pyarrow"].array([])
-        finally:
-            sys.meta_path.remove(refusal)
+def _keep_pandas_out() -> None:
+    """pyarrow and DuckDB import pandas at first use, for 0.4 s and 50 MB, unless that has failed once."""
+    sys.meta_path.insert(0, refusal := _NoPandas())
+    try:
+        if pyarrow := sys.modules.get("pyarrow"):
+            pyarrow.array([])
+        if duckdb := sys.modules.get("duckdb"):
+            duckdb.execute("SELECT $1", [0]).close()
+    finally:
+        sys.meta_path.remove(refusal)
+
+
+def import_quickly(module: str) -> None:
+    """Only for a process of our own, since it changes how the libraries and the garbage collector behave."""
+    if module in sys.modules:
+        return
+    # Modules stay for good, and searching them for garbage takes a fifth of torch's import.
+    gc.disable()
+    import_module(module)
+    _keep_pandas_out()
+    gc.freeze()
+    gc.enable()
 
 
 def _reuse_memory() -> None:
@@ -179,9 +193,4 @@ def _prepare(preload: str, scratch: Path) -> None:
     multiprocessing.current_process().daemon = False  # the smoke test starts workers of its own
     exit_with_parent(scratch)
     _reuse_memory()
-    # Modules stay for good, and searching them for garbage takes a fifth of torch's import.
-    gc.disable()
-    import_module(preload)
-    keep_pandas_out()
-    gc.freeze()
-    gc.enable()
+    import_quickly(preload)

@@ -81,6 +81,9 @@ def build(
 
 
 def _directly(recipe: str | None, overrides: list[str], options: dict[str, Any]) -> dict[str, Any]:
+    from shardwright.processes import import_quickly
+
+    import_quickly("shardwright.refresh.build")
     from shardwright.refresh.build import build
 
     return build(recipe, overrides=overrides, **options)

@@ -2,8 +2,8 @@
 
 import re
 from functools import cache
+from typing import TYPE_CHECKING
 
-import jinja2
 from rich.filesize import decimal
 
 from shardwright.dataset.query import open_ledger
@@ -14,6 +14,9 @@ from shardwright.report.counts import balances, reasons
 from shardwright.report.histogram import exact, figure, histogram, share
 from shardwright.report.measures import measures
 from shardwright.report.previews import previews
+
+if TYPE_CHECKING:
+    import jinja2
 
 REPORT_FILE = "report.html"
 _BINS = 40
@@ -37,7 +40,9 @@ def write_report(version: Version, before: Version | None, restores: int | None 
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template() -> "jinja2.Template":
+    import jinja2  # which a refresh with nothing to do never needs
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("shardwright.report", ""),
         autoescape=True,

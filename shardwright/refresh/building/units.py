@@ -13,11 +13,11 @@ from pebble import ProcessExpired
 
 from shardwright.dataset.ledger import ROW_COLUMNS
 from shardwright.dataset.receipts import Receipt
+from shardwright.dataset.store import Store
 from shardwright.errors import ShardwrightError
 from shardwright.processes import how_it_ended
 from shardwright.refresh.attempt import Attempt, Run
 from shardwright.refresh.building.recovery import map_rows
-from shardwright.refresh.building.stages import make_samples
 from shardwright.refresh.building.write_shard import write_shards
 from shardwright.refresh.engines.workers import OnRows, WorkerPool
 from shardwright.refresh.planning.design import Design
@@ -80,11 +80,17 @@ def _samples_of(
 ) -> Iterator[tuple[list[ChunkResult], Tally]]:
     """They stand in scratch files until the block ends."""
     with tempfile.TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True) as folder:
-        chunks = map_rows(workers, make_samples, context, tasks, Path(folder), on_rows)
+        chunks = map_rows(workers, _make_samples, context, tasks, Path(folder), on_rows)
         tally = Tally()
         for chunk in chunks:
             tally.add(chunk.tally)
         yield chunks, tally
+
+
+def _make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path) -> ChunkResult:
+    from shardwright.refresh.building.stages import make_samples  # here, so that only workers load the codecs
+
+    return make_samples(schema_file, store, chunk, output)
 
 
 def _rejected(rows: pa.Table) -> pa.Table:
