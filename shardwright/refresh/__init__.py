@@ -1,1 +1,1 @@
-"""Making a destination agree with its recipe, and keeping its versions."""
+"""Making a destination agree with its recipe."""

@@ -14,8 +14,8 @@ def pieces(some, at_once=100):
     return [Pieces(*np.array(some[at : at + at_once], np.int64).T) for at in range(0, len(some), at_once)]
 
 
-def units_of(portiones):
-    return [unit for unit, pieces in portiones for _ in range(pieces)]
+def units_of(portions):
+    return [unit for unit, pieces in portions for _ in range(pieces)]
 
 
 @given(st.lists(loads, max_size=10), st.lists(loads, max_size=40), st.none() | loads, capacities, st.integers(1, 7))

@@ -118,8 +118,8 @@ def _warnings(db: Database, kind: str) -> list[str]:
     again, example = find("ordinal > 1 AND is_same_media AND reason IS NULL")
     if again and kind == "audio":
         warnings.append(
-            f"{count(again, 'row')} name a clip again with another text or label, and each is a sample of its own "
-            f"({example} is one). If they are corrections, remove the earlier rows."
+            f"Rows that name a clip again with another text or label are samples of their own: {count(again, 'row')}, "
+            f"such as {example}. If they are corrections, remove the earlier rows."
         )
     ids, example = find("is_other_file AND reason = 'duplicate'", counted="DISTINCT id")
     if ids:

@@ -65,12 +65,12 @@ FROM to_write WHERE old_candidate NOT NULL OR together NOT NULL GROUP BY split, 
 """
 _OF_A_SPLIT = "SELECT bytes, samples FROM pieces WHERE split = $split AND {}"
 _OLD, _NEW = "old_candidate NOT NULL ORDER BY old_candidate", "old_candidate IS NULL ORDER BY read_group"
-_PORTIONES = pa.schema([("unit", pa.int64()), ("first_piece", pa.int64())])
+_PORTIONS = pa.schema([("unit", pa.int64()), ("first_piece", pa.int64())])
 _ASSIGNED = """
 CREATE OR REPLACE VIEW assigned AS
 WITH numbered AS (
     SELECT *, row_number() OVER (ORDER BY split, old_candidate NULLS LAST, read_group) - 1 AS piece FROM pieces),
-placed AS MATERIALIZED (FROM numbered ASOF JOIN portiones ON piece >= first_piece)
+placed AS MATERIALIZED (FROM numbered ASOF JOIN portions ON piece >= first_piece)
 SELECT n, read_group, unit FROM placed WHERE n NOT NULL
 UNION ALL SELECT w.n, key, unit FROM to_write w JOIN placed USING (split, old_candidate)
 UNION ALL SELECT w.n, read_group, unit FROM to_write w JOIN placed USING (split, together)
@@ -95,21 +95,21 @@ def assign(
     db.run(_STRETCHES, **capacity._asdict())
     db.run(_BY_STRETCH)
     db.run(_PIECES)
-    portiones, unit_of_topped_up, units = list[Portion](), {}, 0
+    portions, unit_of_topped_up, units = list[Portion](), {}, 0
     for (split,) in db.run("SELECT DISTINCT split FROM to_write ORDER BY split"):
         old, new = _pieces(db, split, _OLD), _pieces(db, split, _NEW)
         # A shard that an unfinished run left is finished work, and is not topped up.
         inherited = (one for one in kept if one.origin == Origin.PARENT and one.shard.split == split)
         smallest = min(inherited, key=lambda one: one.shard.bytes, default=None)
         packed = plan_units(old, new, _load_of(smallest) if smallest else None, capacity)
-        portiones += (Portion(units + unit, pieces) for unit, pieces in packed.old + packed.new)
+        portions += (Portion(units + unit, pieces) for unit, pieces in packed.old + packed.new)
         if smallest is not None and packed.top_up is not None:
             unit_of_topped_up[smallest.number] = packed.top_up + units
         units += packed.units
-    first_pieces = accumulate((portion.pieces for portion in portiones), initial=0)
-    db.create("portiones", _PORTIONES.empty_table())
+    first_pieces = accumulate((portion.pieces for portion in portions), initial=0)
+    db.create("portions", _PORTIONS.empty_table())
     db.insert_tuples(
-        "portiones", _PORTIONES, [(one.unit, first) for one, first in zip(portiones, first_pieces, strict=False)]
+        "portions", _PORTIONS, [(one.unit, first) for one, first in zip(portions, first_pieces, strict=False)]
     )
     numbers, their_units = pa.array(unit_of_topped_up, pa.int32()), pa.array(unit_of_topped_up.values(), pa.int64())
     db.create("topped_up", pa.table({"candidate": numbers, "unit": their_units}))

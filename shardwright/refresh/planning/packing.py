@@ -61,7 +61,7 @@ def plan_units(old: Iterable[Pieces], new: Iterable[Pieces], smallest: Load | No
     while arrivals.waiting:
         arrivals.take(units, Load(0, 0))
         units += 1
-    return Plan(survivors.portiones, arrivals.portiones, top_up, units)
+    return Plan(survivors.portions, arrivals.portions, top_up, units)
 
 
 def even_cuts(sizes: Sequence[int], capacity: Load) -> list[tuple[int, int]]:
@@ -93,7 +93,7 @@ class _Queue:
 
     def __init__(self, batches: Iterable[Pieces], capacity: Load) -> None:
         self._batches, self._capacity = (batch for batch in batches if len(batch.bytes)), capacity
-        self.portiones: list[Portion] = []
+        self.portions: list[Portion] = []
         self._next_batch()
 
     def take(self, unit: int, held: Load) -> Load:
@@ -105,7 +105,7 @@ class _Queue:
             self._position = max(min(ends), start + (not load[1]))
             load += self._totals[:, self._position] - before
             if self._position > start:
-                self.portiones.append(Portion(unit, self._position - start))
+                self.portions.append(Portion(unit, self._position - start))
             if self._position < self._totals.shape[1] - 1:
                 break
             self._next_batch()
