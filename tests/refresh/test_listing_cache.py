@@ -62,6 +62,13 @@ def test_only_the_archive_that_changed_is_read_again(build, opened, tmp_path):
     assert opened() == set(files)
 
 
+def test_in_a_bucket_an_archive_is_known_by_its_etag(build, bucket, opened, tmp_path):
+    raw, out = bucket(write(tmp_path / "raw", {"raw0.tar": archive(0), "raw1.tar": archive(1)})), bucket()
+    build(raw, out)
+    opened(), Storage().write(f"{raw}/raw1.tar", archive(1, text="other"))
+    assert (build(raw, out)["published"], opened()) == (True, {"raw1.tar"})
+
+
 def test_a_cache_that_is_lost_or_damaged_is_made_again(build, opened, tmp_path):
     raw, out = write(tmp_path / "raw", {"raw.tar": archive(0)}), tmp_path / "out"
     build(raw, out)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import suppress
 from contextvars import copy_context
 from itertools import chain, islice
 from threading import Lock
@@ -19,7 +20,7 @@ _WITHOUT_WORKERS = 8 << 20  # parsing this many bytes takes about as long as sta
 
 class Crew:
     def __init__(self, engine: Engine, threads: Executor) -> None:
-        self._engine, self._threads, self._lock = engine, threads, Lock()
+        self._engine, self._threads, self._lock, self._here = engine, threads, Lock(), Lock()
         self._size_so_far = self._under_way = 0
 
     def call(self, function: Callable[[], Result], size: int) -> Result:
@@ -27,9 +28,10 @@ class Crew:
         with self._lock:
             self._size_so_far += size
             is_little = self._size_so_far <= _WITHOUT_WORKERS
-        try:
-            return function() if is_little else self._engine.run(_job, None, function, lambda _: None)
-        except (ProcessExpired, BrokenExecutor):
+        if not is_little:
+            with suppress(ProcessExpired, BrokenExecutor):
+                return self._engine.run(_job, None, function, lambda _: None)
+        with self._here:  # threads would only take turns, and at every stat
             return function()
 
     def in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
