@@ -220,13 +220,16 @@ def in_stretches(
     some, size = [], 0
     for numbered in lines:
         some.append(numbered)
-        line: str | list[str] = numbered[1] or ""
-        size += _LINE_COST + len(line if isinstance(line, str) else "".join(line))
+        size += _LINE_COST + _characters(numbered[1])
         if size >= _STRETCH:
             yield Stretch(partial(parse, some), size)
             some, size = [], 0
     if some:
         yield Stretch(partial(parse, some), size)
+
+
+def _characters(line: str | list[str] | None) -> int:
+    return len(line) if isinstance(line, str) else sum(map(len, line or ()))
 
 
 def _is_blank(value: Any) -> bool:
