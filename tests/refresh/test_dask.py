@@ -1,3 +1,4 @@
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -6,6 +7,16 @@ import psutil
 
 from tests.corpora import shard_bytes, speech
 from tests.servers import free_port, running, still_running, wait_for
+
+
+def assert_both_build(build, client, source, destination):
+    with distributed.get_task_stream(client) as stream:
+        assert (
+            build(source, destination, shards={"max_samples": 4}, dask=client.scheduler.address)["shards_written"] == 12
+        )
+    jobs = Counter(task["worker"] for task in stream.data if task["key"].startswith("job-"))
+    assert len(jobs) == 2
+    assert min(jobs.values()) > jobs.total() - 12  # so not only by listing
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, proxy, monkeypatch, tmp_path):
@@ -26,6 +37,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, prox
             again = build(f"{raw}/manifest.jsonl", tmp_path / "local", shards={"max_samples": 4}, dask=address)
         assert (again["published"], again["kept"]) == (False, 48)
         assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 1
+        assert_both_build(build, client, f"{raw}/manifest.jsonl", whole := bucket())
+        assert shard_bytes(whole) == shard_bytes(tmp_path / "local")
         settings = {"shards": {"max_samples": 4}, "storage_options": {"s3://": {"endpoint_url": proxy.url}}}
         run = stack.enter_context(ThreadPoolExecutor(1)).submit(
             build, f"{raw}/manifest.jsonl", out, dask=address, **settings

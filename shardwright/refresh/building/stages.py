@@ -5,6 +5,7 @@
 A stage returns the bytes that it passes on. It rejects a row by raising BadRowError, or in the row itself.
 """
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -37,14 +38,14 @@ _BATCHES_AHEAD = 4
 _ROWS_TOGETHER, _BYTES_TOGETHER = 16, 4 << 20
 
 
-def make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path) -> ChunkResult:
+def make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path, discard: bool = False) -> ChunkResult:
     schema, tasks = shared(schema_file), tasks_in(chunk)
     encoder, user_filter = _load_code(schema_file)
     with (
         closing(Marker(output)) as marker,
         closing(Fetcher(store, tasks)) as fetcher,
         closing(Decoder(schema)) as decoder,
-        output.open("wb") as samples,
+        open(os.devnull if discard else output, "wb") as samples,
     ):
         stages = _Stages(schema, fetcher, decoder, encoder, user_filter, samples, marker)
         results = stages.run(tasks)

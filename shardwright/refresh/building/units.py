@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,27 +71,27 @@ def _build_unit(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_
 
 
 def _try_rows(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows) -> tuple[pa.Table, Tally]:
-    with _samples_of(workers, context, tasks, on_rows) as (chunks, tally):
+    with _samples_of(workers, context, tasks, on_rows, discard=True) as (chunks, tally):
         return pa.concat_tables(chunk.rows for chunk in chunks), tally
 
 
 @contextmanager
 def _samples_of(
-    workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows
+    workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows, discard: bool = False
 ) -> Iterator[tuple[list[ChunkResult], Tally]]:
-    """They stand in scratch files until the block ends."""
+    """Unless they are discarded, they stand in scratch files until the block ends."""
     with tempfile.TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True) as folder:
-        chunks = map_rows(workers, _make_samples, context, tasks, Path(folder), on_rows)
+        chunks = map_rows(workers, partial(_make_samples, discard=discard), context, tasks, Path(folder), on_rows)
         tally = Tally()
         for chunk in chunks:
             tally.add(chunk.tally)
         yield chunks, tally
 
 
-def _make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path) -> ChunkResult:
+def _make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path, discard: bool) -> ChunkResult:
     from shardwright.refresh.building.stages import make_samples  # here, so that only workers load the codecs
 
-    return make_samples(schema_file, store, chunk, output)
+    return make_samples(schema_file, store, chunk, output, discard)
 
 
 def _rejected(rows: pa.Table) -> pa.Table:

@@ -52,7 +52,7 @@ def tasks_of_unit(db: Database, unit: int) -> pa.Table:
 
 
 def tasks_from_source(db: Database, table: str) -> Iterator[pa.Table]:
-    """For the rows that `table` has by their n, outside any unit, in batches that the scratch folder can hold."""
+    """For the rows that `table` has by their n, outside any unit, in batches."""
     db.run(_IN_BATCHES.format(table=table))
     for (batch,) in db.run("SELECT DISTINCT batch FROM trials ORDER BY batch"):
         yield db.table(
