@@ -25,7 +25,7 @@ def plain_flac(data: bytes) -> NDArray[np.int16] | None:
     with suppress(av.FFmpegError):
         frames = decoder.decode(av.Packet(data[start:]))
         pcm = np.frombuffer(b"".join([memoryview(frame.planes[0])[: 2 * frame.samples] for frame in frames]), np.int16)
-        if 0 < len(pcm) == stream_info % 2**36 and frames[-1].sample_rate == rate_of(data):
+        if 0 < len(pcm) == length_of(data) and frames[-1].sample_rate == rate_of(data):
             return pcm
     return None
 
@@ -41,6 +41,11 @@ def has_sound_header(data: bytes) -> bool:
         if stop > len(data) or is_sound is None or not is_sound(data[start:stop]):
             return False
     return 8000 <= rate_of(data) <= 192_000 and data.startswith(b"\xff\xf8", blocks[-1][2])
+
+
+def length_of(data: bytes) -> int:
+    """In samples, as its header declares it. 0 stands for unknown."""
+    return int.from_bytes(data[18:26]) % 2**36
 
 
 def rate_of(data: bytes) -> int:

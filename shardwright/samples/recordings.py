@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from shardwright.errors import BadRowError
 from shardwright.samples import ogg, truncation
-from shardwright.samples.flac import has_sound_header, plain_flac, rate_of, without_tags
+from shardwright.samples.flac import has_sound_header, length_of, plain_flac, rate_of, without_tags
 from shardwright.samples.joined import parts_of
 from shardwright.samples.media import check_memory, describe_junk
 
@@ -28,7 +28,7 @@ _VALUES_PER_SECOND = 8 * 48000  # so that channels and rate cannot multiply the 
 _UNKNOWN_LENGTH = 1 << 40
 _LARGEST_ALLOCATION = 2 << 30  # FFmpeg refuses more
 _BLOCK = 1 << 16
-_CLIP_BYTES = 1 << 20  # of a larger file, perhaps only a cut is wanted
+_CLIP_SAMPLES = 1 << 19  # of a longer file only a cut may be wanted, and the limits come first
 Block = tuple[Samples, int]
 """Some frames, and their rate."""
 
@@ -65,7 +65,7 @@ def as_floats(samples: Frames) -> Samples:
 
 
 def _open_plain_flac(data: bytes) -> Recording | None:
-    is_plain = data.startswith(b"fLaC") and len(data) <= _CLIP_BYTES and has_sound_header(data)
+    is_plain = data.startswith(b"fLaC") and 0 < length_of(data) <= _CLIP_SAMPLES and has_sound_header(data)
     pcm = plain_flac(data) if is_plain else None
     return None if pcm is None else _PlainFlac(pcm, rate_of(data))
 

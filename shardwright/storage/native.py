@@ -37,11 +37,13 @@ class NativeClient(Client):
         self._resting_until = 0.0
 
     def read(self, url: str, start: int | None, end: int | None) -> bytes:
-        return self._either(url, lambda *at: self._get(*at, start, end)[0], lambda s3fs: s3fs.read(url, start, end))
+        return self._either(
+            url, lambda bucket, key: self._get(bucket, key, start, end)[0], lambda s3fs: s3fs.read(url, start, end)
+        )
 
     def read_stamped(self, url: str, start: int | None, end: int | None) -> tuple[bytes, str]:
         return self._either(
-            url, lambda *at: self._get(*at, start, end), lambda s3fs: s3fs.read_stamped(url, start, end)
+            url, lambda bucket, key: self._get(bucket, key, start, end), lambda s3fs: s3fs.read_stamped(url, start, end)
         )
 
     def stat(self, url: str) -> File:

@@ -87,6 +87,7 @@ class Buckets:
         is_virtual = (client.meta.config.s3 or {}).get("addressing_style") == "virtual"
         endpoint = client.meta.endpoint_url.replace("://", f"://{bucket}." if is_virtual else "://", 1).rstrip("/")
         key, secret, token = credentials[:3] if credentials else ("", "", None)
+        signer: Any = {"access_key_id": key, "secret_access_key": secret, "token": token, "expires_at": None}
         http: Any = {"allow_http": True, "read_timeout": f"{READ_TIMEOUT}s", "timeout": "1d"}
         if bundle := self._session.get_config_variable("ca_bundle"):
             http["root_certificate"] = Path(bundle).read_bytes()
@@ -96,12 +97,7 @@ class Buckets:
             virtual_hosted_style_request=is_virtual,
             region=client.meta.region_name.replace("aws-global", "us-east-1"),
             # Given even where nothing is signed, so that obstore never looks for credentials itself.
-            credential_provider=lambda: {
-                "access_key_id": key,
-                "secret_access_key": secret,
-                "token": token,
-                "expires_at": None,
-            },
+            credential_provider=lambda: signer,
             skip_signature=credentials is None,
             unsigned_payload=not hashes_uploads,
             request_payer=self._pays,

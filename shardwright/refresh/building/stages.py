@@ -93,7 +93,7 @@ class _Stages:
         results = [RowResult(task.row) for task in tasks]
         waiting: list[_InHand] = []
         for decoded in self._decoded(map(_InHand, range(len(tasks)), tasks, results)):
-            ready = []
+            ready: list[_InHand] = []
             for item in self._through(decoded, self.tokenize):
                 (waiting if self._needs_encoding(item) else ready).append(item)
             self._through(ready, self.filter, self.write)
