@@ -23,7 +23,7 @@ from shardwright.refresh.row_task import BuildContext, ChunkResult, RowResult, r
 from shardwright.refresh.tally import Tally
 
 _CHUNK_BYTES = 32 << 20
-_CHUNK_ROWS = 128
+_CHUNK_ROWS = 256
 _BYTES_A_CHARACTER = 40  # a token is a Python integer in a list
 RowFunction = Callable[[Path, Store, pa.Table, Path], ChunkResult]
 """Takes the shared schema's file, the store, a chunk of tasks and the file to fill. It keeps a `Marker` beside that."""
