@@ -167,6 +167,7 @@ def import_quickly(module: str) -> None:
     """Only for a process of our own, since it changes how the libraries and the garbage collector behave."""
     if module in sys.modules:
         return
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps 85 MB more
     # Modules stay for good, and searching them for garbage takes a fifth of torch's import.
     gc.disable()
     import_module(module)

@@ -21,6 +21,9 @@ class Database:
         self.scratch, self._lock = scratch, Lock()
         settings: dict[str, Any] = {
             "memory_limit": _MEMORY,
+            # By default the allocator keeps as much again of what was freed.
+            "allocator_flush_threshold": "16MB",
+            "allocator_bulk_deallocation_flush_threshold": "32MB",
             "threads": 2,
             "preserve_insertion_order": False,
             "autoinstall_known_extensions": False,

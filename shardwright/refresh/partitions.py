@@ -15,7 +15,9 @@ GROUP BY partition ORDER BY partition
 
 def create_by_partition(db: Database, table: str, query: str, **parameters: Any) -> None:
     """The query joins tables on n. They are stored in about that order, so each is still read only about once."""
-    ranges = db.run(_PARTITIONS.format(step=max(_ROWS // 16, 1), rows=_ROWS)) or [(0, 0)]
-    for number, (low, high) in enumerate(ranges):
+    if db.value("SELECT count(*) FROM listed") <= _ROWS:
+        db.run(f"CREATE OR REPLACE TABLE {table} AS {query}", **parameters)
+        return
+    for number, (low, high) in enumerate(db.run(_PARTITIONS.format(step=max(_ROWS // 16, 1), rows=_ROWS))):
         start = f"INSERT INTO {table}" if number else f"CREATE OR REPLACE TABLE {table} AS"
         db.run(f"{start} FROM ({query}) WHERE n BETWEEN {low} AND {high}", **parameters)

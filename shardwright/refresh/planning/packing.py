@@ -94,6 +94,8 @@ class _Queue:
     def __init__(self, batches: Iterable[Pieces], capacity: Load) -> None:
         self._batches, self._capacity = (batch for batch in batches if len(batch.bytes)), capacity
         self.portions: list[Portion] = []
+        self._position = 0
+        self._totals: Integers = np.zeros((2, 1), np.int64)  # of bytes and of samples, before each piece of the batch
         self._next_batch()
 
     def take(self, unit: int, held: Load) -> Load:
