@@ -24,6 +24,10 @@ _CLIENT_KWARGS = {*_ARGUMENTS.values(), "region_name"}
 
 
 def can_express(options: Mapping[str, Any]) -> bool:
+    from fsspec.config import conf
+
+    if conf.get("s3") or conf.get("s3a"):  # FSSPEC_S3_* and ~/.config/fsspec, which only s3fs reads
+        return False
     return options.keys() <= _OPTIONS and (options.get("client_kwargs") or {}).keys() <= _CLIENT_KWARGS
 
 

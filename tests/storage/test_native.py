@@ -8,6 +8,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote_plus
 
+import fsspec
 import pytest
 
 from shardwright.storage import Storage, native
@@ -66,6 +67,14 @@ def test_a_build_moves_its_media_through_obstore_unless_an_option_needs_s3fs(sto
     build("s3://bucket/raw", "s3://bucket/two", storage_options=options)
     assert clients(media) == ["obstore", "obstore", "s3fs", "s3fs"]
     assert media[-1]["x-amz-server-side-encryption"] == "AES256"
+
+
+@only_obstore
+def test_the_configuration_of_fsspec_holds_in_workers(aws, monkeypatch):
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"s3_additional_kwargs": {"ServerSideEncryption": "AES256"}})
+    headers = heard(aws)
+    Storage(aws.options).write("s3://bucket/a", b"data")
+    assert headers[-1]["x-amz-server-side-encryption"] == "AES256"
 
 
 @pytest.mark.parametrize(
