@@ -132,6 +132,13 @@ def test_an_erasure_leaves_nothing_in_the_cache(build, cli, opened, tmp_path):
     assert cached(out) == "[]"
 
 
+def test_an_excluded_row_is_erased_even_if_its_text_is_not_unicode(build, tmp_path):
+    manifest, out = speech(tmp_path / "raw", 2), tmp_path / "out"
+    manifest.write_text(manifest.read_text().replace("clip1", r"half an emoji: \ud83d"))
+    build(manifest, out, filter={"columns": {"speaker": {"exclude": ["s1"]}}})
+    assert [(row["reason"], row["text"]) for row in ledger_of(out) if row["speaker"] == "s1"] == [("excluded", None)]
+
+
 def test_an_excluded_row_counts_with_its_text_when_another_file_repeats_it(build, opened, tmp_path):
     line = "id,audio,text,speaker\nid{0},{0}.wav,words,{1}\n".format
     raw = write(tmp_path / "raw", {"0.wav": clip(), "1.wav": clip(), "a.csv": line(0, "s1"), "b.csv": line(1, "s2")})

@@ -102,7 +102,8 @@ def _table(batch: list[tuple[Any, ...]]) -> pa.Table:
 def _printable(fields: tuple[Any, ...]) -> tuple[Any, ...]:
     """A file's name, or an escape in JSON, can hold what is not Unicode."""
     mended = [value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value for value in fields]
-    if tuple(mended) != fields:
+    is_excluded = fields[SCHEMA.names.index("rule")] is not None  # it stays so, or the ledger would keep its text
+    if tuple(mended) != fields and not is_excluded:
         mended[SCHEMA.names.index("reason")] = "bad_row"
         mended[SCHEMA.names.index("detail")] = f"{mended[0]}: its name or text is not valid Unicode"
     return tuple(mended)
