@@ -31,6 +31,7 @@ _INDEX = "index.json.gz"
 _CODE = (
     "sources/**/*.py",
     "urls.py",
+    "recipe/models.py",
     *(f"refresh/listing/{name}.py" for name in ("blocks", "cache", "column_filters")),
 )
 Entry = dict[str, Any]
