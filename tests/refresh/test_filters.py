@@ -71,3 +71,10 @@ def test_durations_in_milliseconds_are_noticed_and_ignored(build, tmp_path):
 def test_a_length_limit_in_bytes_earns_a_warning(build, tmp_path):
     summary = build(clips(tmp_path / "raw", [{}]), tmp_path / "out", filter={"max_length": 99})
     assert "--tokenizer" in summary["warnings"][0]
+
+
+def test_an_exclusion_holds_however_its_accents_are_stored(build, tmp_path):
+    rows = [{"speaker": name} for name in ("Jos\u00e9", "Jose\u0301", "Zo\u00eb", "Jose")]
+    columns = {"speaker": {"exclude": ["Jos\u00e9", "Zoe\u0308"]}}
+    summary = build(clips(tmp_path / "raw", rows), tmp_path / "out", filter={"columns": columns})
+    assert (list(stored(tmp_path / "out")), summary["warnings"]) == (["3.wav"], [])

@@ -1,5 +1,6 @@
 """filter.columns: conditions on a manifest's columns, judged as the rows are listed."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ class Condition:
         """`matched` collects the name and the value of each exclusion that a row has met."""
         self._name, self._column, self._settings = name, column_name(name), settings
         self._key = f"filter.columns.{name}"
-        self._excluded, self._included = set(settings.exclude), set(settings.include or ())
+        self._excluded, self._included = _composed(*settings.exclude), _composed(*settings.include or ())
         self._matched = matched
 
     def judge(self, row: Row) -> Exclusion | None:
@@ -27,7 +28,7 @@ class Condition:
         word = as_name(value) or ""
         if not word and row.reason is not None:  # it could not be read that far, and the gate must see that
             return None
-        spellings = {word, word.lower()} if word.lower() in ("true", "false") else {word, str(value).strip()}
+        spellings = _composed(word, word.lower() if word.lower() in ("true", "false") else str(value).strip())
         if spellings & self._excluded:
             self._matched.update((self._name, value) for value in spellings & self._excluded)
             return Exclusion(f"{key}.exclude", f"{key} excludes its value")
@@ -57,6 +58,11 @@ class Condition:
                 f"{self._key} excludes {count(len(idle), 'value')} that no row has. Check the spelling and the letter "
                 "case."
             )
+
+
+def _composed(*words: str) -> set[str]:
+    """macOS stores an accent as a character of its own, and a keyboard does not."""
+    return {unicodedata.normalize("NFC", word) for word in words}
 
 
 def conditions_of(recipe: Recipe, matched: set[tuple[str, str]]) -> list[Condition]:
