@@ -20,8 +20,9 @@ demo: .venv/installed
 	$(BIN)/shardwright build examples/shapes.yaml --no-prefect
 	$(BIN)/shardwright validate out/shapes --full
 
+# Three, since some tests mostly wait for a server.
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -10,9 +10,9 @@ import signal
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing import resource_tracker
 from multiprocessing.context import SpawnContext, SpawnProcess
@@ -163,17 +163,24 @@ def _keep_pandas_out() -> None:
         sys.meta_path.remove(refusal)
 
 
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """For imports: modules stay for good, and searching them for garbage takes a fifth of torch's or Prefect's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def import_quickly(module: str) -> None:
     """Only for a process of our own, since it changes how the libraries and the garbage collector behave."""
-    if module in sys.modules:
-        return
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps 85 MB more
-    # Modules stay for good, and searching them for garbage takes a fifth of torch's import.
-    gc.disable()
-    import_module(module)
-    _keep_pandas_out()
-    gc.freeze()
-    gc.enable()
+    if module not in sys.modules:
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own keeps 85 MB more
+        with lasting_objects():
+            import_module(module)
+            _keep_pandas_out()
 
 
 def _reuse_memory() -> None:

@@ -41,6 +41,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     SHARDWRIGHT_OUTAGE_WAIT="20s",
     OMP_NUM_THREADS="1",
+    PYTHONPATH=os.pathsep.join(filter(None, [str(ROOT / "tests/startup"), os.environ.get("PYTHONPATH")])),
     PATH=f"{BIN}{os.pathsep}{os.environ['PATH']}",
 )
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -209,7 +210,7 @@ def never_validates(tmp_path_factory):
     """Variables for a build that ends early. Its smoke test's process stays at `import torch`, and costs nothing."""
     folder = tmp_path_factory.mktemp("no-torch")
     (folder / "torch.py").write_text("import time; time.sleep(3600)")
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+    return {"PYTHONPATH": f"{folder}{os.pathsep}{os.environ['PYTHONPATH']}"}
 
 
 def _minio():

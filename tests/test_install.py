@@ -29,7 +29,7 @@ def clone(tmp_path_factory):
 
 @pytest.mark.parametrize(("way", "example", "kept"), [("wheel", "speech", 24), ("git", "shapes", 36)])
 def test_an_installed_copy_builds_the_example(clone, monkeypatch, tmp_path, way, example, kept):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/startup"))
     venv.create(tmp_path / "venv", symlinks=True)
     python, packages = tmp_path / "venv/bin/python", next(tmp_path.glob("venv/lib/*/site-packages"))
     package = f"git+file://{clone}"

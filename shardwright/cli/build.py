@@ -92,9 +92,11 @@ def _directly(recipe: str | None, overrides: list[str], options: dict[str, Any])
 def _through_prefect(recipe: str | None, overrides: list[str], options: dict[str, Any]) -> dict[str, Any]:
     from shardwright import urls
     from shardwright.cli.server import check_before_prefect, prefect_api
+    from shardwright.processes import import_quickly
 
     check_before_prefect(recipe, overrides)
     with prefect_api(quiet=True) as wait_for_server:
+        import_quickly("shardwright.flows")
         from shardwright.flows import refresh_dataset
 
         wait_for_server()

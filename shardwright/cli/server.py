@@ -135,9 +135,13 @@ def _serve(descriptor: int, ephemeral: bool) -> None:
         os._exit(0)
 
     threading.Thread(target=exit_with_command, daemon=True).start()
-    import uvicorn
-    from prefect.server.api.server import create_app
+    from shardwright.processes import lasting_objects
 
-    config = uvicorn.Config(create_app(ephemeral=ephemeral, final=True), log_level="error", timeout_graceful_shutdown=1)
+    with lasting_objects():
+        import uvicorn
+        from prefect.server.api.server import create_app
+
+        app = create_app(ephemeral=ephemeral, final=True)
+    config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
     os._exit(0)

@@ -161,13 +161,13 @@ def tally(samples, recipe):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
 def test_a_refresh_holds_what_it_should(build, full_build, tmp_path, monkeypatch, seed, kind):
     if seed % 2:
-        monkeypatch.setattr(partitions, "_ROWS", 7)
+        monkeypatch.setattr(partitions, "_ROWS", 12)
     chance, out = random.Random(f"{seed} {kind}"), tmp_path / "out"
     corpus = Corpus(tmp_path / "raw", kind, chance)
-    for _ in range(5):
+    for one_build in [build] * 4 + [full_build]:
         for _ in range(chance.randint(4, 14)):
             corpus.edit()
-        summary = full_build(corpus.manifest(), out, allow=["broken", "shrink"], **corpus.recipe)
+        summary = one_build(corpus.manifest(), out, allow=["broken", "shrink"], **corpus.recipe)
         samples, rejected = expected(corpus.rows, corpus.files, corpus.recipe)
         info = version_of(out).info
         assert summary["rejected"] == rejected

@@ -105,7 +105,7 @@ def identify(db: Database, kind: str) -> list[str]:
     for step in (_CUTS, _LONG_NAME, _PUBLISHED_LONG, _SHARING_AN_ID, _RENAMED, _NAMED, _VARIANTS, _REPEATS):
         db.run(step)
     create_by_partition(db, "identified", _IDENTIFIED)
-    return _warnings(db, kind)
+    return _warnings(db, kind) if db.value("SELECT count(*) FROM repeats") else []
 
 
 def _warnings(db: Database, kind: str) -> list[str]:

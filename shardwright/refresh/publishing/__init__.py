@@ -1,4 +1,4 @@
 """From the shards to a version that readers see.
 
-It owns these views, whose columns their modules state: `settled` and `ledger`.
+It owns these tables, whose columns their modules state: `settled` and `ledger`.
 """

@@ -26,7 +26,7 @@ WHERE now.status = 'kept'
 
 def row_warnings(db: Database, recipe: Recipe, table: str) -> list[str]:
     """`table` has a status for every row."""
-    return [*_empty(db, table), *_undrawn(db, recipe, table), *_exclusions(db, table)]
+    return [*_empty(db, table), *_undrawn(db, recipe, table), *_exclusions(db, recipe, table)]
 
 
 def _empty(db: Database, table: str) -> Iterator[str]:
@@ -62,13 +62,15 @@ def _undrawn(db: Database, recipe: Recipe, table: str) -> Iterator[str]:
     )
 
 
-def _exclusions(db: Database, table: str) -> Iterator[str]:
+def _exclusions(db: Database, recipe: Recipe, table: str) -> Iterator[str]:
     returning, example = db.run(_RETURNING.format(table=table))[0]
     if returning:
         yield (
             f"Excluded in the last version, and now brought back: {count(returning, 'row')}, such as {example}. If "
             "that is not meant, check filter.columns: --set replaces a list, and does not add to it."
         )
+    if not recipe.filter.columns:
+        return
     referring, examples = db.run(_WITH_AN_EXCLUDED_REFERENCE.format(table=table))[0]
     if referring:
         more = f" and {referring - _NAMED:,} more" if referring > _NAMED else ""

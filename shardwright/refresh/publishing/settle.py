@@ -1,4 +1,4 @@
-"""The view `settled`: what became of every row, in the columns of a LedgerRow but `text`."""
+"""The table `settled`: what became of every row, in the columns of a LedgerRow but `text`."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from shardwright.refresh.planning.previous import Origin, ShardCandidate
 
 _COLUMNS = ", ".join(identifier(column) for column in ROW_COLUMNS if column != "text")
 _SETTLED = f"""
-CREATE VIEW settled AS
+CREATE TABLE settled AS
 SELECT {_COLUMNS} FROM previous SEMI JOIN version_shards USING (candidate)
 UNION ALL SELECT {_COLUMNS} FROM state WHERE status = 'rejected'
 UNION ALL SELECT {_COLUMNS} FROM new_results SEMI JOIN (FROM state WHERE status = 'kept') USING (key)
