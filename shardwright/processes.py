@@ -188,6 +188,7 @@ def _reuse_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(-3, 16 << 20)  # M_MMAP_THRESHOLD
         mallopt(-1, 48 << 20)  # M_TRIM_THRESHOLD
+        mallopt(-8, 1)  # M_ARENA_MAX: or each thread that fetches would keep as much
 
 
 def _prepare(preload: str, scratch: Path) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from obstore import ObjectMeta
 
 T = TypeVar("T")
-_PARTS_AT_ONCE = 6
+_PARTS_AT_ONCE = 4
 _REST_SECONDS = 5
 # obstore refuses or silently alters a key with a control character or an empty or dotted segment.
 _ODD_KEY = re.compile(r"[\x00-\x1f\x7f]|(^|/)\.{0,2}(/|$)")
