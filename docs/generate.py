@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from shardwright.recipe.models import Recipe, Section, section_in
+from shardwright.recipe.models import Recipe
+from shardwright.recipe.section import Section, section_in
 
 HERE = Path(__file__).parent
 HEADER = "| key | default | meaning |\n|---|---|---|\n"
-_ELEMENT = {"sources": "sources.N", "filter.columns": "filter.columns.NAME"}
+_ELEMENT = {"sources": "sources.N"} | {key: f"{key}.NAME" for key in ("scores", "filter.scores", "filter.columns")}
 
 
 def _rows(section: type[Section], prefix: str = "") -> Iterator[str]:
     properties = section.model_json_schema()["properties"]
-    for name, field in section.model_fields.items():
+    for name, field in sorted(section.model_fields.items(), key=lambda item: _is_inherited(section, item[0])):
         key, inner = prefix + name, section_in(field.annotation)
         if field.description or not inner:
             empty = field.default in (None, (), {}, "")
@@ -22,10 +23,14 @@ def _rows(section: type[Section], prefix: str = "") -> Iterator[str]:
             unsaid = [choice for choice in choices if choice not in (field.description or "")]
             meaning = f"{field.description} One of {', '.join(choices)}." if unsaid else field.description
             yield f"| `{key}` | {default.replace(chr(34), '')} | {meaning} |\n"
-        if inner:
+        if inner and key != "sources.N.filter":  # which has the keys of `filter`
             yield from _rows(inner, _ELEMENT.get(key, key) + ".")
     if section.model_config["extra"] == "allow":
         yield f"| `{prefix}NAME` | | {section.__doc__} |\n"
+
+
+def _is_inherited(section: type[Section], name: str) -> bool:
+    return name not in section.__annotations__
 
 
 def _choices(schema: dict[str, list]) -> list[str]:

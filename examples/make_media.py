@@ -6,7 +6,9 @@ import random
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import soundfile
+import soxr
 from PIL import Image, ImageDraw
 
 HERE = Path(__file__).parent
@@ -52,6 +54,38 @@ def make_speech(folder: Path) -> None:
     (folder / "manifest.jsonl").write_text("\n".join(lines) + "\n")
 
 
+def make_dirty(folder: Path) -> None:
+    """The speech example's clips, with two of them for a test split, and seven that a scraper might add."""
+    folder.mkdir(exist_ok=True)
+    rows = [
+        {"audio": f"../speech/clips/{speaker}-{number}.flac", "text": text, "speaker": speaker, "split": "train"}
+        for speaker in VOICES
+        for number, text in enumerate(SENTENCES)
+    ]
+    rows[3]["split"] = rows[14]["split"] = "test"
+
+    def add(name: str, row: dict[str, str], samples: np.ndarray, rate: int) -> None:
+        soundfile.write(folder / name, np.clip(samples, -1, 1), rate)
+        rows.append(row | {"audio": name, "split": "train"})
+
+    for name, row in (("leak.mp3", rows[3]), ("repost.mp3", rows[23])):
+        samples, rate = soundfile.read(folder / row["audio"])
+        add(name, row, np.pad(0.6 * samples, (rate // 3, 0)), rate)
+    noise = np.random.default_rng(0).normal
+    faults = {
+        "hiss.flac": ("The train leaves at nine.", lambda clip: clip + noise(0, 0.03, len(clip)), 16000),
+        "storm.flac": ("Hold on to the rail.", lambda clip: clip + noise(0, 0.1, len(clip)), 16000),
+        "hush.flac": ("The library closes at six.", lambda clip: clip + noise(0, 0.01, len(clip)), 16000),
+        "shout.flac": ("Mind the step.", lambda clip: 8 * clip, 16000),
+        "phone.flac": ("Call me back later.", lambda clip: clip, 8000),
+    }
+    for name, (text, spoil, new_rate) in faults.items():
+        samples, rate = soundfile.read(io.BytesIO(speak(text, VOICES["high"])))
+        add(name, {"text": text, "speaker": "high"}, spoil(soxr.resample(samples, rate, new_rate)), new_rate)
+    (folder / "manifest.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (folder / "takedowns.txt").write_text("# Withdrawn by its speaker\n../speech/clips/slow-2.flac\n")
+
+
 def make_shapes(folder: Path) -> None:
     chance = random.Random(0)
     for shape, corners in (("circle", 60), ("square", 4), ("triangle", 3)):
@@ -70,4 +104,5 @@ def make_shapes(folder: Path) -> None:
 
 if __name__ == "__main__":
     make_speech(HERE / "speech")
+    make_dirty(HERE / "dirty")
     make_shapes(HERE / "shapes")

@@ -24,6 +24,8 @@ import pebble
 T = TypeVar("T")
 _starting = threading.Lock()
 _EXITED_WITH_ZERO = 256
+MODEL_DIED = 86
+"""The exit code of a worker whose batch ended a model's process."""
 _CGROUP = Path("/sys/fs/cgroup")
 # A container's quota and its period, in cgroup v2 and in v1.
 _CPU_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
@@ -102,6 +104,21 @@ class Pool:
         return pool
 
 
+def start_process(function: Callable[..., None], *arguments: Any) -> None:
+    """One that is left to end by itself."""
+    _Process(target=function, args=arguments).start()
+
+
+@contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """SIGALRM ends the process even inside a codec. Fetching stays outside, so an outage is never a row's timeout."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def _start_resource_tracker() -> None:
     """With SIGHUP blocked, which it inherits: Python would replace one that died, and the new one print tracebacks."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
@@ -117,6 +134,8 @@ def how_it_ended(error: Exception) -> str:
         return str(error)
     if error.exitcode < 0:
         return str(signal.strsignal(-error.exitcode))
+    if error.exitcode == MODEL_DIED:
+        return "the model's process died"
     return f"exit code {error.exitcode % _EXITED_WITH_ZERO}"
 
 

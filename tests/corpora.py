@@ -26,6 +26,40 @@ def wave(seconds=0.1, seed=0, rate=16000, channels=1):
     return (np.rint(signal * 32768) / 32768).astype(np.float32).squeeze(axis=1 if channels == 1 else ())
 
 
+def babble(seed=0, seconds=2.0, rate=16000):
+    """Syllables of gliding pitch and random vowels, with pauses: enough like speech to have a signature."""
+    random, syllables = np.random.default_rng(seed), []
+    while sum(map(len, syllables)) < seconds * rate:
+        size = int(rate * random.uniform(0.12, 0.3))
+        phase = 2 * np.pi * np.cumsum(np.linspace(*random.uniform(100, 220, 2), size)) / rate
+        overtones = np.arange(1, 33)[:, None]
+        strengths = sum(np.exp(-((overtones - peak) ** 2) / 3) for peak in random.uniform(2, [6, 12, 20])) + 0.02
+        voiced = (strengths * np.sin(overtones * phase)).sum(axis=0) * np.hanning(size) * random.uniform(0.02, 0.04)
+        syllables += [voiced, np.zeros(int(rate * random.uniform(0.01, 0.15)))]
+    signal = np.concatenate(syllables)
+    return (signal + random.normal(0, 1e-4, len(signal))).astype(np.float32)
+
+
+def encoded(samples, rate=16000, form="WAV", **options):
+    file = io.BytesIO()
+    soundfile.write(file, np.clip(samples, -1, 1), rate, format=form, **options)
+    return file.getvalue()
+
+
+def scene(seed=0, width=320, height=240):
+    """A picture with detail at every scale, as a photo has."""
+    random = np.random.default_rng(seed)
+    layers = (Image.fromarray(random.integers(0, 256, (side, side, 3), np.uint8)) for side in (4, 12, 36, 108))
+    sized = [np.asarray(layer.resize((width, height), Image.Resampling.BICUBIC), float) for layer in layers]
+    return Image.fromarray(np.average(sized, axis=0, weights=[6, 4, 3, 2]).astype(np.uint8))
+
+
+def saved(picture, form="JPEG", **options):
+    file = io.BytesIO()
+    picture.save(file, form, **options)
+    return file.getvalue()
+
+
 def clip(seconds=0.1, seed=0, rate=16000, channels=1, form="WAV", subtype="PCM_16"):
     file = io.BytesIO()
     soundfile.write(file, wave(seconds, seed, rate, channels), rate, format=form, subtype=subtype)

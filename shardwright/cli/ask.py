@@ -67,6 +67,7 @@ def show(
         out: Write the sample's members to this folder, as KEY.flac, KEY.txt and so on.
     """
     from shardwright.cli.results import cell, for_json
+    from shardwright.dataset.ledger import SCORE_RECORDS
 
     store = open_store(destination, recipe, *filter(None, [out]))
     folder = out and _outside(store, out)
@@ -74,7 +75,8 @@ def show(
     row = _find(found, id_or_key)
     written = _write_members(found, row, folder) if folder else []
     width = max(map(len, row))
-    lines = (f"{name:<{width}}  {cell(value)}" for name, value in row.items() if value not in (None, ""))
+    shown = {name: value for name, value in row.items() if value not in (None, "") and name != SCORE_RECORDS}
+    lines = (f"{name:<{width}}  {cell(value)}" for name, value in shown.items())
     report(for_json(row), as_json, lines)
     if not found.info.has_catalogue:
         say("An earlier release wrote this version. The next build adds texts and `keep` columns to it.", sys.stderr)

@@ -61,7 +61,8 @@ def info(
     """Say what a version holds, and what a condition, another limit or a batch budget would give.
 
     Args:
-        where: What would stay with this condition in SQL, such as "duration < 10"?
+        where: What would stay with this condition in SQL, such as "duration < 10"? On a score, it stands in for
+            the threshold.
         max_length: What would stay with this filter.max_length?
         max_duration: What would stay with this filter.max_duration, in seconds?
         max_tokens: How much padding would the Loader have with this budget?
@@ -79,15 +80,15 @@ def info(
     from shardwright.report.forecast import Question, forecast
     from shardwright.report.histogram import histogram
     from shardwright.report.measures import measures
-    from shardwright.report.terminal import forecast_lines, histogram_lines
+    from shardwright.report.terminal import forecast_lines, histogram_lines, score_lines
 
     with open_ledger(found) as db:
         chart = histogram(db, found.info, measures(found.info)[0], _BARS)
         lines = [*_info_lines(found), *histogram_lines(chart, blocks="utf" in str(sys.stdout.encoding).lower())]
-        if where is not None:
-            add_matching_keys(db, "matching", found, where)
+        lines += score_lines(db, found.info)
+        named = [] if where is None else add_matching_keys(db, "matching", found, where)
         if asks:
-            result["forecast"] = forecast(db, found.info, Question(*asked))
+            result["forecast"] = forecast(db, found.info, Question(*asked), named)
             lines += forecast_lines(result["forecast"], found.info)
     report(result, as_json, lines)
 

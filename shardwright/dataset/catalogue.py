@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.dataset.info import Info
-from shardwright.dataset.ledger import ledger_schema
+from shardwright.dataset.ledger import SCORE_RECORDS, ledger_schema
 from shardwright.dataset.ledger_columns import Positions, stored_groups
 from shardwright.dataset.store import Version
 from shardwright.errors import UsageError
 from shardwright.recipe.models import column_name
+from shardwright.recipe.scores import BUILT_IN
 
 _TEXTS = {"text", "text_origin"}
 # What a ledger from before the catalogue lacks, or has in another form.
@@ -25,7 +26,8 @@ def catalogue_schema(info: Info) -> pa.Schema:
     """Texts that a ledger lacks are left out, since a column of nulls would give wrong answers in silence."""
     lacking = _lacking(info)
     own = [field for field in ledger_schema() if field.name not in lacking]
-    return pa.schema([*own, *(info.kept_columns or {}).items()])
+    scores = [(name, "float64") for name in info.scores] + [(SCORE_RECORDS, "string")] * info.has_score_records
+    return pa.schema([*own, *scores, *(info.kept_columns or {}).items()])
 
 
 def column_groups(version: Version, columns: Sequence[str], rows: Positions | None = None) -> Iterator[pa.Table]:
@@ -79,6 +81,8 @@ def no_such_column(version: Version, name: str) -> UsageError:
         )
     elif plain in {column_name(left) for source in info.sources.values() for left in source.columns_left_out}:
         remedy = "The source has it: name it in the source's `keep`, and build again."
+    elif plain in BUILT_IN and BUILT_IN[plain].kind == info.kind:
+        remedy = f"To have it measured, add {plain} to the recipe's `scores`, and build again."
     elif close := difflib.get_close_matches(plain, by_plain_name, n=1, cutoff=0.7):
         remedy = f'Did you mean "{by_plain_name[close[0]]}"?'
     else:

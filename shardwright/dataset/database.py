@@ -97,17 +97,3 @@ class Database:
 
 def table_of(tuples: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
     return pa.table(list(zip(*tuples, strict=True)), schema=schema)
-
-
-def digest(*fields: str) -> str:
-    """SQL for a fingerprint of some expressions, joined so that none can be taken for another. NULL counts as empty."""
-    return f"md5(concat({', chr(31), '.join(fields)}))"
-
-
-def literal(text: object) -> str:
-    """For the few statements that take no parameters."""
-    return "'" + str(text).replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

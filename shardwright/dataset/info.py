@@ -94,7 +94,9 @@ class Info(BaseModel):
     """Of the version that a rollback undid. They were published, so later builds must keep to them."""
     frame: Frame | None = None
     code: dict[str, str] = {}
-    """Fingerprints of the recipe's `encoder` and of its filter's `function`."""
+    """Fingerprints of the recipe's `encoder`, of its filter's `function` and the sources' own, and of its scores."""
+    scores: list[str] = []
+    """The ledger's columns that hold one."""
     recipe: dict[str, Any]
     libraries: dict[str, str]
     validation: dict[str, Any] | None = None
@@ -116,6 +118,10 @@ class Info(BaseModel):
     def has_catalogue(self) -> bool:
         """The first release's ledgers have no texts and no `keep` columns."""
         return self.kept_columns is not None
+
+    @property
+    def has_score_records(self) -> bool:
+        return bool(self.scores) or self.recipe["dedup"] == "near"
 
     @property
     def ids_given(self) -> Ids:

@@ -77,6 +77,8 @@ ROW_COLUMNS = tuple(LedgerRow.__slots__)
 # A version's ledger adds these, and then the columns in `keep`.
 _DERIVED = {"text_origin": "string", "duration": "float64"}
 COLUMNS = (*ROW_COLUMNS, *_DERIVED)
+SCORE_RECORDS = "score_records"
+"""Where there are scores or signatures, this column and one for each score stand before those in `keep`."""
 # The columns that depend on the media alone, and so outlive a change of text or tokenizer.
 MEASURES = (
     "media_hash", "companion_hash", "num_samples", "ref_num_samples", "width", "height", "source_width",

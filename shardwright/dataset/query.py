@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from shardwright.dataset.database import Database, identifier, literal
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
 from shardwright.dataset.ledger import COLUMNS, ledger_schema
+from shardwright.dataset.sql import identifier, literal
 from shardwright.dataset.store import Version
 from shardwright.memory import explained_lack_of_memory
 
@@ -42,16 +43,19 @@ def scratch_database() -> Iterator[Database]:
 
 @contextmanager
 def open_ledger(version: Version) -> Iterator[Database]:
-    """With the version's ledger as the view `ledger`."""
+    """With the version's ledger, and its scores, as the view `ledger`."""
     with scratch_database() as db:
-        add_ledger(db, "ledger", version)
+        add_ledger(db, "ledger", version, scores=version.info.scores)
         yield db
 
 
-def add_ledger(db: Database, view: str, version: Version | None, with_kept_columns: bool = False) -> None:
+def add_ledger(
+    db: Database, view: str, version: Version | None, with_kept_columns: bool = False, scores: Sequence[str] = ()
+) -> None:
     """The view has all of today's columns, whichever release wrote the version. Without a version it has no rows.
 
-    The columns in `keep` come only on request, since their names could be any that a query gives its own.
+    Scores and the columns in `keep` come only on request, since their names could be any that a query gives its own.
+    So each of `scores` comes as score_NAME.
     """
     add_empty_table(db, "no_rows", ledger_schema())
     if version is None:
@@ -64,7 +68,11 @@ def add_ledger(db: Database, view: str, version: Version | None, with_kept_colum
     rows = f"FROM read_parquet([{', '.join(map(literal, paths))}], hive_partitioning = false)"
     if not version.info.has_catalogue:
         rows = _UPGRADED.format(files=rows, rate=version.info.sample_rate)
-    columns = "*" if with_kept_columns else ", ".join(map(identifier, COLUMNS))
+    columns = (
+        "*"
+        if with_kept_columns
+        else ", ".join([*map(identifier, COLUMNS), *(f"{identifier(name)} AS score_{name}" for name in scores)])
+    )
     db.run(f"CREATE VIEW {view} AS SELECT {columns} FROM ({rows})")
 
 

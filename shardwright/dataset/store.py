@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 SHARD = re.compile(r"([0-9a-f]{16})\.tar(\.idx)?")
 RECEIPT = re.compile(r"([0-9a-f]{16})\.parquet")
+SCORE_RECEIPT = re.compile(r"[0-9a-f]{32}\.scores")
 FOLDER = re.compile(r"\d{6,}-[0-9a-f]{12}")
 _TRIES = 3
 _BLOCK = 1 << 20
@@ -183,7 +184,8 @@ class Store:
                 return
 
     def _copy_to_latest(self, folder: str) -> None:
-        names = [f.name for f in self.files_in(folder) if OWN_FILES.fullmatch(f.name) and "ledger/" not in f.name]
+        own = (file.name for file in self.files_in(folder) if OWN_FILES.fullmatch(file.name))
+        names = [name for name in own if not name.startswith(("ledger/", "excerpts.bin"))]
         for name in names:
             self.storage.write(self.url("versions/latest", name), self.storage.read(self.url("versions", folder, name)))
         for file in list(self.files_in("latest")):

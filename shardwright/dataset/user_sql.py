@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shardwright.dataset.catalogue import catalogue_schema, column_groups, no_such_column
-from shardwright.dataset.database import Database, identifier, literal
+from shardwright.dataset.database import Database
 from shardwright.dataset.ledger_columns import Positions
 from shardwright.dataset.query import add_empty_table, add_ledger, scratch_database, sql_type
+from shardwright.dataset.sql import identifier, literal
 from shardwright.dataset.store import Version
 from shardwright.errors import UsageError
 
@@ -61,14 +62,18 @@ def matching_rows(version: Version, condition: str, split: str) -> Positions:
     return np.concatenate(found)
 
 
-def add_matching_keys(db: Database, table: str, version: Version, condition: str) -> None:
-    """Of rejected rows too, which another threshold may bring back. One of those cannot make the condition fail."""
+def add_matching_keys(db: Database, table: str, version: Version, condition: str) -> list[str]:
+    """Returns the columns that the condition reads.
+
+    The keys are of rejected rows too, which another threshold may bring back. One of those cannot make it fail.
+    """
     with _sandbox() as sandbox:
-        truth, _ = _checked(sandbox, version, condition)
+        truth, columns = _checked(sandbox, version, condition)
     add_ledger(db, "samples", version, with_kept_columns=True)
     meets = f"CASE WHEN status = 'kept' THEN {truth} ELSE try({truth}) END"
     with _explained(version, "condition"):
         db.run(f"CREATE TABLE {table} AS SELECT key FROM samples WHERE {meets}")
+    return columns
 
 
 @contextmanager

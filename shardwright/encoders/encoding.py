@@ -1,20 +1,21 @@
-"""In a worker: running the recipe's encoder in batches."""
+"""Running the recipe's encoder in batches."""
 
 import io
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from shardwright.encoders.own import Own
 from shardwright.encoders.pretrained import Pretrained
-from shardwright.errors import BadRowError, ShardwrightError, UsageError
+from shardwright.errors import BadRowError, UsageError
+from shardwright.inference.failures import explained
 from shardwright.loading.decode import DECODERS
 from shardwright.loading.device import choose_device
-from shardwright.memory import cause_of, is_gpu_fault, lacks_gpu_memory, lacks_memory
+from shardwright.memory import lacks_memory
+from shardwright.samples.media import Encoded
 from shardwright.samples.schema import SampleSchema
 from shardwright.trainers.logmel import LogMel
 
@@ -32,12 +33,6 @@ class Model(Protocol):
         """Each result has its frames first."""
 
 
-class Encoded(NamedTuple):
-    npz: bytes
-    frames: int
-    ref_frames: int
-
-
 class Encoder:
     def __init__(self, schema: SampleSchema) -> None:
         recipe, identity = schema.recipe, schema.encoder
@@ -45,22 +40,20 @@ class Encoder:
         assert identity is not None
         self._settings, self._members = recipe.encoder, schema.members
         device = choose_device(self._settings.device)
-        # TF32 rounds to 10 bits, and so differently for each size of batch.
-        torch.backends.cudnn.allow_tf32 = False
         make: Callable[..., Any] | None = identity.code.load() if identity.code else None
         options = self._settings.options
         if self._settings.name == "logmel":
             rate = recipe.audio.sample_rate
             hop = round(rate / recipe.length.frames_per_second)
             make, options = LogMel, {"sample_rate": rate, "hop_length": hop, **options}
-        with self._explained("could not be made", UsageError):
+        with explained(f"The encoder {self._settings.name} could not be made", "encoder", UsageError):
             self._model: Model = (
                 Own(make(**options), recipe, device) if make else Pretrained(recipe, identity.revision, device)
             )
 
     def __call__(self, samples: Sequence[Mapping[str, bytes]]) -> list[Encoded | BadRowError]:
         """Each sample's media by role, as it is stored: so old shards give the same result as the source."""
-        with self._explained("failed", ShardwrightError), torch.inference_mode():
+        with explained(f"The encoder {self._settings.name} failed", "encoder"), torch.inference_mode():
             try:
                 return self._encode(samples)
             except Exception as error:
@@ -106,21 +99,3 @@ class Encoder:
         file = io.BytesIO()
         np.savez(file, **arrays)
         return Encoded(file.getvalue(), len(arrays["features"]), len(arrays.get("ref_features", ())))
-
-    @contextmanager
-    def _explained(self, what: str, kind: type[ShardwrightError]) -> Iterator[None]:
-        try:
-            yield
-        except ShardwrightError:
-            raise
-        except BaseException as error:  # the model is not ours, and may even call sys.exit
-            failure = f"The encoder {self._settings.name} {what}: {cause_of(error).rstrip('.')}."
-            if lacks_gpu_memory(error):
-                remedy = "The GPU's memory is full. Lower --workers, encoder.batch_size or filter.max_duration."
-            elif lacks_memory(error):
-                remedy = "Each worker holds a copy of it. Lower --workers, or raise the limit on memory."
-            elif is_gpu_fault(error):
-                remedy = "Check the GPU and its driver, or try --set encoder.device=cpu."
-            else:
-                raise kind(f"{failure} Check it and its options.") from None
-            raise ShardwrightError(f"{failure} {remedy}") from None

@@ -4,6 +4,7 @@ import copy
 import difflib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import yaml
@@ -13,7 +14,9 @@ from pydantic_core import ErrorDetails
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe.credentials import resolve_references
-from shardwright.recipe.models import Recipe, section_in
+from shardwright.recipe.models import Recipe
+from shardwright.recipe.scores import by_name
+from shardwright.recipe.section import section_in
 from shardwright.recipe.yaml_limits import MAX_DEPTH, YAML_FAULTS, check_structure
 from shardwright.storage import Storage
 
@@ -91,15 +94,8 @@ def _parse(text: str, where: str) -> dict[str, Any]:
     try:
         check_structure(text, where)
         settings = yaml.load(text, _TextLoader)
-        # Arguments for other people's code need real booleans and numbers.
-        if isinstance(settings, dict) and "storage_options" in settings:
-            settings["storage_options"] = yaml.safe_load(text)["storage_options"]
-        if (
-            isinstance(settings, dict)
-            and isinstance(settings.get("encoder"), dict)
-            and "options" in settings["encoder"]
-        ):
-            settings["encoder"]["options"] = yaml.safe_load(text)["encoder"]["options"]
+        if "options" in text:
+            _take_options(settings, yaml.safe_load(text))
     except UsageError:
         raise
     except YAML_FAULTS as error:
@@ -114,6 +110,19 @@ def _parse(text: str, where: str) -> dict[str, Any]:
     return settings
 
 
+def _take_options(settings: Any, typed: Any) -> None:
+    """From the same YAML as it is usually read: arguments for other people's code need real booleans and numbers."""
+    if isinstance(settings, list):
+        for item, typed_item in zip(settings, typed, strict=True):
+            _take_options(item, typed_item)
+    elif isinstance(settings, dict):
+        for key in settings.keys() & typed.keys():
+            if key == "storage_options" or (key == "options" and isinstance(typed[key], dict)):
+                settings[key] = typed[key]
+            elif key != "columns":  # whose names are the user's
+                _take_options(settings[key], typed[key])
+
+
 def _apply(settings: dict[str, Any], override: str) -> None:
     key, equals, text = override.partition("=")
     if not equals or not key:
@@ -126,13 +135,15 @@ def _apply(settings: dict[str, Any], override: str) -> None:
         is_mapping = text.startswith("{") and not text.startswith("{{")
         nested = next((i for i, part in enumerate(path) if part.endswith("_kwargs")), len(path) - (not is_mapping))
         path = [path[0], ".".join(path[1:nested]), *path[nested:]]
-    is_typed = is_option or path[:2] == ["encoder", "options"] or (path == ["encoder"] and "options" in text)
+    is_typed = is_option or ("options" in path and "columns" not in path)
     is_yaml = text.startswith(("[", "{", '"', "'")) or text in ("", "null") or is_typed
     value: Any = text
     try:
         if is_yaml and not text.startswith("{{"):
             check_structure(text, f"The value for {key}")
             value = yaml.load(text, yaml.SafeLoader if is_typed else _TextLoader)
+            if "options" in text and "columns" not in path:
+                _take_options(value, yaml.safe_load(text))
     except UsageError:
         raise
     except YAML_FAULTS:
@@ -140,6 +151,8 @@ def _apply(settings: dict[str, Any], override: str) -> None:
     holder: Any = settings
     for depth, part in enumerate(path):
         step: str | int = part
+        if part == "scores" and isinstance(holder, dict):
+            holder[part] = by_name(holder.get(part))
         if isinstance(holder, list):
             if not part.isdigit() or int(part) > len(holder):
                 raise UsageError(
@@ -187,9 +200,20 @@ def _anchor_paths(settings: dict[str, Any], base: str) -> None:
             anchor(text, "tokenizer")
     if isinstance(settings.get("encoder"), str):
         settings["encoder"] = {"name": settings["encoder"]}
-    for section, key in (("encoder", "name"), ("filter", "function")):
-        if isinstance(holder := settings.get(section), dict) and isinstance(holder.get(key), str):
-            holder[key] = _beside(holder[key], base)
+    settings["scores"] = scores = by_name(settings.get("scores"))
+    filters = [one.get("filter") for one in (settings, *_mappings(sources))]
+    for holder in _mappings(filters):
+        anchor(holder, "blocklist")
+    naming_code = _mappings([*filters, *(scores.values() if isinstance(scores, dict) else ())])
+    for holders, keys in ((_mappings([settings.get("encoder")]), ["name"]), (naming_code, ["function", "model"])):
+        for holder, key in product(holders, keys):
+            if isinstance(holder.get(key), str):
+                holder[key] = _beside(holder[key], base)
+
+
+def _mappings(values: Any) -> list[dict[str, Any]]:
+    """What is not as it should be is left for the validation to explain."""
+    return [value for value in values if isinstance(value, dict)] if isinstance(values, list) else []
 
 
 def _beside(name: str, base: str) -> str:

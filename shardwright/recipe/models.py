@@ -1,17 +1,17 @@
 """Every key of a recipe, with its default and its meaning."""
 
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 import pytimeparse2
 import webencodings
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationInfo,
     WithJsonSchema,
     field_validator,
@@ -19,9 +19,12 @@ from pydantic import (
 )
 
 from shardwright.choices import Device
+from shardwright.recipe.filters import Filter
+from shardwright.recipe.scores import Score, ScoreName, by_name, check_score
+from shardwright.recipe.section import Count, Names, Options, Runs, Section, in_lower_case
 
 # The settings that say what a dataset holds, as against where it comes from and how it is checked.
-SHAPING = ("audio", "image", "text", "length", "encoder", "filter", "splits", "members", "dedup")
+SHAPING = ("audio", "image", "text", "length", "encoder", "scores", "filter", "splits", "members", "dedup")
 Kind = Literal["audio", "image"]
 # What a manifest's column can mean.
 Role = Literal[
@@ -54,47 +57,10 @@ def _known_encoding(label: str) -> str:
     raise ValueError("unknown encoding; try utf-8, utf-16, cp1252, gbk or shift_jis")
 
 
-def _as_list(value: Any) -> Any:
-    values = value if isinstance(value, list | tuple) or value is None else [value]
-    return values and [str(item).lower() if isinstance(item, bool) else item for item in values]
-
-
 Seconds = Annotated[float, BeforeValidator(parse_seconds, json_schema_input_type=str | float)]
-_Scalar = str | float | bool
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[_Scalar] | _Scalar)]
-Count = Annotated[int, Field(gt=0)]
-Amount = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[ByteSize, Field(ge=1024), WithJsonSchema({"type": ["string", "integer"]})]
 MemberName = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,30}(\.[a-z0-9_]{1,30})?$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        coerce_numbers_to_str=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        validate_default=True,
-        hide_input_in_errors=True,
-    )
-
-    @field_validator(
-        "codec", "crop", "unicode", "case", "model", "device", "dtype", "kind", mode="before", check_fields=False
-    )
-    @classmethod
-    def _in_any_case(cls, value: Any, field: ValidationInfo) -> Any:
-        if not isinstance(value, str):
-            return value
-        return value.upper() if field.field_name == "unicode" else value.lower().replace("jpeg", "jpg")
-
-
-def section_in(annotation: Any) -> type[Section] | None:
-    """The section that a field holds, alone or in a list or mapping."""
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return annotation
-    return next(filter(None, map(section_in, get_args(annotation))), None)
 
 
 class Source(Section):
@@ -106,7 +72,7 @@ class Source(Section):
     """The layout's name, where it is not recognised."""
     root: str | None = None
     """The folder that a manifest's relative paths start from, if not its own."""
-    columns: dict[Role, str] = {}
+    columns: dict[Role, str] = Field({})
     """Names for columns that are not recognised, such as `{audio: wav, text: words}`; in `ljspeech`, numbers."""
     cut_to_duration: bool = False
     """Cut a row that has a duration and no offset from 0, as NeMo does. Otherwise its file is taken whole."""
@@ -122,6 +88,8 @@ class Source(Section):
     """A promise that its files never change, so that known files are not checked again."""
     allow_paths: Names = ()
     """Folders or URL prefixes, on the local disk or another host, that a remote manifest may point into."""
+    filter: Filter | None = None
+    """In place of the recipe's, whose blocklist and `exclude` lists still hold. `{}` leaves a source whole."""
 
 
 class Audio(Section):
@@ -164,7 +132,7 @@ class Text(Section):
 
 
 class Length(Section):
-    model: Literal["voxcpm", "funasr", "samples", "patches"] | None = None
+    model: Annotated[Literal["voxcpm", "funasr", "samples", "patches"] | None, BeforeValidator(in_lower_case)] = None
     """By default `voxcpm` for audio and `patches` for images."""
     frames_per_second: float = Field(25, gt=0)
     """Of the `voxcpm` audio encoder."""
@@ -172,62 +140,15 @@ class Length(Section):
     """Frames in a `voxcpm` patch (1 by default), or the side of an image patch (16)."""
 
 
-class ColumnFilter(Section):
-    include: Names | None = None
-    """Keep only rows with one of these values."""
-    exclude: Names = ()
-    """Leave out rows with one of these values."""
-    min: float | None = None
-    """The lowest number to keep."""
-    max: float | None = None
-    """The highest number to keep."""
-
-
-class Filter(Section):
-    min_length: Annotated[int, Field(ge=0)] | None = None
-    """In the length model's units; shorter rows are `too_short`."""
-    max_length: Count | None = None
-    """In the length model's units; longer rows are `too_long`."""
-    min_duration: Amount | None = None
-    """In seconds; shorter clips are `too_short`."""
-    max_duration: Amount | None = None
-    """In seconds; longer clips are `too_long`."""
-    min_side: Count | None = None
-    """In pixels, before resizing; smaller images are `too_small`."""
-    max_tokens_per_second: Amount | None = None
-    """Clips with more text than this are `too_fast`."""
-    columns: dict[str, ColumnFilter] = {}
-    """Conditions on a manifest's columns, judged before any fetch; rows that fail are `excluded`."""
-    function: str | None = None
-    """Your own, as `module:name` or `file.py:name`: it takes a sample, and returns a reason or None."""
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        for low, high in (("min_length", "max_length"), ("min_duration", "max_duration")):
-            if getattr(self, high) is not None and (getattr(self, low) or 0) > getattr(self, high):
-                raise ValueError(f"{low} is above {high}, so no row could pass")
-        return self
-
-
-class Encoder(Section):
+class Encoder(Runs):
     name: str = Field(min_length=1)
     """`logmel`, a Hugging Face model's name or folder, or your own class as `module:name` or `file.py:name`."""
-    options: dict[str, Any] = {}
+    options: Options = Field({})
     """Keyword arguments for making it. They are recorded, so they must hold no credential."""
     revision: str | None = None
     """A Hugging Face branch or commit. For your own class, change it to have everything encoded again."""
     dtype: Literal["float32", "float16"] = "float32"
     """How features are stored. Codes are always int32."""
-    batch_size: Count = 16
-    """The most samples in one call."""
-    device: Device = "auto"
-    """Where it runs. `auto` takes CUDA if there is one."""
-
-    @model_validator(mode="after")
-    def _without_token(self) -> Self:
-        if self.options.keys() & {"token", "use_auth_token"}:
-            raise ValueError("options are recorded, so they cannot hold a token; set the variable HF_TOKEN instead")
-        return self
 
 
 class Splits(Section):
@@ -310,6 +231,13 @@ def _or_just(model: type[Section], key: str) -> BeforeValidator:
     return BeforeValidator(lambda v: {key: v} if isinstance(v, str) else v, json_schema_input_type=model | str)
 
 
+def _dedup_mode(value: Any) -> Any:
+    try:
+        return "near" if in_lower_case(value) == "near" else TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError("choose true, false or near") from None
+
+
 class Recipe(Section):
     destination: str = Field(min_length=1)
     """Where the dataset lives: a local path or an fsspec URL."""
@@ -329,15 +257,45 @@ class Recipe(Section):
     encoder: Annotated[Encoder, _or_just(Encoder, "name")] | None = None
     """Stores features or codes beside the media. A name alone will do."""
     length: Length = Length()
+    scores: Annotated[
+        dict[ScoreName, Score],
+        BeforeValidator(by_name, json_schema_input_type=dict[str, Score | str | None] | list[str]),
+    ] = Field({})
+    """What to measure on each row, by the name of its column. A list will do for built-in scores."""
     filter: Filter = Filter()
     splits: Splits = Splits()
     shards: Shards = Shards()
     members: Members = Members()
-    dedup: bool = False
-    """Keep only one of the samples that have equal media (mask and reference clip too), text and label."""
+    dedup: Annotated[bool | Literal["near"], BeforeValidator(_dedup_mode)] = False
+    """`true` keeps one of the samples that are equal in all members. `near` also keeps one of like media."""
     limits: Limits = Limits()
     gates: Gates = Gates()
     validation: Validation = Validation()
+
+    @property
+    def filters(self) -> dict[str, Filter]:
+        """By source."""
+        return {source.name: self.filter.replaced_by(source.filter) for source in self.sources}
+
+    @property
+    def all_scores(self) -> dict[str, Score]:
+        """With the built-in ones that only a threshold names."""
+        filters = (self.filter, *self.filters.values())
+        return dict(sorted(({name: Score() for one in filters for name in one.scores} | self.scores).items()))
+
+    @field_validator("scores")
+    @classmethod
+    def _known_scores(cls, scores: dict[str, Score]) -> dict[str, Score]:
+        return {name: check_score(name, score) for name, score in scores.items()}
+
+    @field_validator("filter")
+    @classmethod
+    def _known_thresholds(cls, own: Filter, others: ValidationInfo) -> Filter:
+        filters = (own, *(source.filter for source in others.data.get("sources", ()) if source.filter))
+        if "scores" in others.data:  # or else that has an error of its own
+            for name in {name for one in filters for name in one.scores} - others.data["scores"].keys():
+                check_score(name, Score())
+        return own
 
     @model_validator(mode="after")
     def _distinct_sources(self) -> Self:

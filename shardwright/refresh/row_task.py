@@ -25,6 +25,10 @@ class BuildContext:
     """No share of broken rows is too much for this run."""
 
 
+Purpose = Literal["build", "try", "score"]
+"""Of a chunk: to make its samples; to see what its rows come out as, scores aside; or only to measure those."""
+
+
 class RowTask(NamedTuple):
     """One row to make a sample of."""
 
@@ -39,6 +43,8 @@ class RowTask(NamedTuple):
     old_checksum: str | None
     seek_point: bytes | None
     """On the first row that is read of a stretch of a large gzipped archive."""
+    known_scores: str | None
+    """Its records."""
     # The rest is as the source lists it.
     url: str
     part: str | None
@@ -86,6 +92,8 @@ class ChunkResult(NamedTuple):
     """The columns of a LedgerRow, and the other fields of a RowResult."""
     file: Path
     tally: Tally
+    scores: Sequence[pa.Table] = ()
+    """The score receipts that it wrote."""
 
 
 def results_table(results: Sequence[RowResult]) -> pa.Table:

@@ -9,15 +9,17 @@ from shardwright.progress import Counter
 from shardwright.recipe.models import Validation
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.building.archives import find_seek_points
+from shardwright.refresh.building.rescore import score_rows
 from shardwright.refresh.building.units import build_shard, try_rows
 from shardwright.refresh.listing.sources import list_rows
 from shardwright.refresh.planning.design import Design, design_samples
 from shardwright.refresh.planning.inputs import has_same_inputs
+from shardwright.refresh.planning.known_scores import load_known_scores
 from shardwright.refresh.planning.plan import Plan, plan
 from shardwright.refresh.planning.previous import ShardCandidate
 from shardwright.refresh.publishing.commit import publish
 from shardwright.refresh.publishing.draft import describe_unchanged, write_manifests
-from shardwright.refresh.publishing.gates import check_hold_early
+from shardwright.refresh.publishing.gates import check_hold, check_hold_early
 from shardwright.refresh.publishing.summary import Draft, Summary, summarise_dry_run
 from shardwright.refresh.publishing.validate import validate
 from shardwright.validation.validator import Report
@@ -38,12 +40,15 @@ def take_steps(attempt: Attempt, orchestrator: Orchestrator) -> Summary:
     design = take("list_sources", partial(_list_sources, attempt))
     if has_same_inputs(attempt, design):
         return take("publish", partial(_confirm, attempt, design))
-    planned = take("plan", partial(plan, attempt, design, remix=run.options.remix))
+    if design.schema.scores:
+        load_known_scores(attempt)
+    planned = _plan(attempt, design, orchestrator, remix=run.options.remix)
     if run.options.dry_run:
         return summarise_dry_run(attempt, design, planned)
     shards = _build_shards(attempt, design, planned, orchestrator)
-    while planned.units and run.recipe.dedup:  # copies show only once they are fetched, and leave in a further round
-        planned = take("plan", partial(plan, attempt, design))
+    # A further round takes in the new scores. Copies show only once they are fetched, and leave in it.
+    while planned.units and (design.schema.scores or run.recipe.dedup):
+        planned = _plan(attempt, design, orchestrator)
         shards = _build_shards(attempt, design, planned, orchestrator)
     draft = take("write_manifests", partial(write_manifests, attempt, design, shards))
     if draft.version is not None:
@@ -57,6 +62,17 @@ def _list_sources(attempt: Attempt) -> Design:
 
 def _confirm(attempt: Attempt, design: Design) -> Summary:
     return publish(attempt, describe_unchanged(attempt, design))
+
+
+def _plan(attempt: Attempt, design: Design, orchestrator: Orchestrator, remix: bool = False) -> Plan:
+    """Known rows get the scores that they lack first, since those decide which shards are to be written."""
+    while True:
+        planned = orchestrator.take("plan", partial(plan, attempt, design, remix))
+        if not planned.unscored or attempt.run.options.dry_run:
+            return planned
+        check_hold(attempt)
+        attempt.run.prepare_to_build()
+        orchestrator.take("score", partial(score_rows, attempt, design))
 
 
 def _build_shards(attempt: Attempt, design: Design, planned: Plan, orchestrator: Orchestrator) -> list[ShardCandidate]:

@@ -10,10 +10,13 @@ from shardwright.samples.thresholds import REASONS
 _REASONS = 12
 _GROUPS = 10
 # An id or a detail may name a speaker whom the recipe or the user's filter leaves out, whatever that row's own reason.
+SPEAKERS_GONE = f"""
+SELECT speaker FROM ledger WHERE speaker NOT NULL AND reason NOT IN {(*BROKEN, *REASONS)}
+    AND NOT coalesce(contains(rule, 'scores.') AND reason <> 'excluded' OR rule = 'dedup', false)
+EXCEPT SELECT speaker FROM ledger WHERE status = 'kept'
+"""
 _EXAMPLES = f"""
-WITH gone AS (
-    SELECT speaker FROM ledger WHERE reason NOT IN {(*BROKEN, *REASONS)}
-    EXCEPT SELECT speaker FROM ledger WHERE status = 'kept')
+WITH gone AS ({SPEAKERS_GONE})
 SELECT reason, min((id, detail), 3) FROM ledger ANTI JOIN gone USING (speaker)
 WHERE status = 'rejected' AND reason <> 'excluded' AND list_contains($reasons, reason)
 GROUP BY reason

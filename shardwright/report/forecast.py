@@ -1,17 +1,20 @@
 """What other limits or a condition would keep, and how the Loader would batch that, from the ledger alone."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
+from shardwright.dataset.sql import literal
 from shardwright.errors import UsageError
 from shardwright.loading.epochs import Epochs
 from shardwright.loading.order import Part
 from shardwright.loading.plan import Batching
+from shardwright.recipe.filters import Filter
 from shardwright.report.measures import kept_or
-from shardwright.samples.thresholds import REASONS, THRESHOLDS
+from shardwright.samples.thresholds import REASONS, THRESHOLDS, score_thresholds
 
 _BATCH_SIZE = 32
 _LIMITS = ("max_length", "max_duration")
@@ -35,17 +38,26 @@ class Question(NamedTuple):
             raise UsageError("--max-duration does not apply to images. Use --max-length.")
 
 
-def forecast(db: Database, info: Info, question: Question) -> dict[str, Any]:
+def forecast(db: Database, info: Info, question: Question, named: Collection[str] = ()) -> dict[str, Any]:
+    """`named` are the columns in the condition. It takes the place of the thresholds on those that are scores."""
     question.check(info)
     present = info.recipe["filter"]
     limits = present | {key: value for key in _LIMITS if (value := getattr(question, key))}
     within = _within(info, limits)
     # A row comes back only if it was the limits that stopped it, whatever a user's filter calls its reason.
-    passes = (
-        f"{kept_or(REASONS)} AND length NOT NULL AND {within} AND (status = 'kept' OR NOT {_within(info, present)})"
-    )
+    may_stay = f"{kept_or(REASONS)} AND (status = 'kept' OR NOT {_within(info, present)})"
+    thresholds = [one for one in score_thresholds(Filter.model_validate(present)) if one.score not in named]
+    well_scored = "".join(f" AND {one.passes_in_sql()} IS NOT false" for one in thresholds)
+    passes = f"({may_stay} OR starts_with(rule, 'filter.scores.')) AND {within}{well_scored}"
+    # The question is about the recipe's filter, which a source with its own does not have.
+    if own := [literal(one["name"]) for one in info.recipe["sources"] if one.get("filter") is not None]:
+        passes = f"if(source IN ({', '.join(own)}), status = 'kept', {passes})"
     if question.where is not None:
         passes += " AND key IN (FROM matching)"
+    # Rows that a score stopped ahead of an encoder.
+    no_length = f"length IS NULL AND starts_with(rule, 'filter.scores.'){well_scored} AND key IN (FROM matching)"
+    unmeasured = db.value(f"SELECT count(*) FROM ledger WHERE {no_length}") if question.where is not None else 0
+    passes += " AND length NOT NULL"
     # The Loader refuses a sample that is over its budget, so a budget is a limit too.
     fits = f"length <= {question.max_tokens:d}" if question.max_tokens else "true"
     samples, audio, still, over_budget = db.run(
@@ -65,7 +77,7 @@ def forecast(db: Database, info: Info, question: Question) -> dict[str, Any]:
         "lost": info.kept - still,
         "regained": samples - still,
         "over_budget": over_budget,
-        "unmeasured": _unmeasured(db, present, limits, within),
+        "unmeasured": unmeasured + _unmeasured(db, present, limits, within),
         **_epoch(db, info, f"{passes} AND {fits}", batching),
     }
 

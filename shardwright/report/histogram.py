@@ -52,14 +52,14 @@ class Histogram(NamedTuple):
 
     def ticks(self) -> list[float]:
         first, most = self.bins[0], 6 if self.bins[-1].low < 100_000 else 3
-        step = _round_step(max(len(self.bins) / most, 1) * (first.high - first.low), self.measure.whole)
-        near = (round((math.ceil(first.low / step) + n) * step, 9) for n in range(most + 1))
-        return [value for value in near if value >= 0 and self.place(value) is not None]
+        step = round_step(max(len(self.bins) / most, 1) * (first.high - first.low), self.measure.whole)
+        near = (round((math.ceil(first.low / step) + n) * step, 12) for n in range(most + 1))
+        return [value for value in near if (value >= 0 or self.measure.signed) and self.place(value) is not None]
 
     def label(self, one: Bin) -> str:
         if math.isinf(one.high):
             return f"over {exact(one.low)}"
-        low = max(one.low + self.measure.whole, 0)
+        low = one.low if self.measure.signed else max(one.low + self.measure.whole, 0)
         return exact(one.high) if low == one.high else f"{exact(low)} to {exact(one.high)}"
 
 
@@ -107,13 +107,13 @@ def _edges(
     near = [limit for limit in limits if limit <= reach]
     reach = min(reach, 1.5 * max([spread["max"], *near]))
     high = max([float(values[values <= reach][-1]), *near])
-    step = _round_step(max(high - low, 0.01 * most) / most, whole)
+    step = round_step(max(high - low, 0.01 * most) / most, whole)
     first, last = math.ceil(round(low / step, 9)) - 1, math.ceil(round(high / step, 9))
     edges = [round(number * step, 9) for number in range(first, last + 1)]
     return [*edges, math.inf] if values[-1] > edges[-1] else edges
 
 
-def _round_step(least: float, whole: bool) -> float:
+def round_step(least: float, whole: bool) -> float:
     power = 10.0 ** math.floor(math.log10(least))
     factors = (1, 2, 2.5, 5, 10) if power >= 10 else (1, 2, 5, 10)
     step = next(factor * power for factor in factors if factor * power >= least * (1 - 1e-9))

@@ -18,6 +18,7 @@ class Measure(NamedTuple):
     whole: bool
     reasons: tuple[str, ...] = ()
     """Of the rejected rows that belong in its histogram."""
+    signed: bool = False
 
     def limits(self, settings: Mapping[str, Any]) -> dict[str, float]:
         """Those that the recipe's `filter` sets, by key."""

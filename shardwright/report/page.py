@@ -11,6 +11,7 @@ from shardwright.dataset.store import Version
 from shardwright.progress import count, span
 from shardwright.report.changes import difference
 from shardwright.report.counts import balances, reasons
+from shardwright.report.exhibits import Exhibits
 from shardwright.report.histogram import exact, figure, histogram, share
 from shardwright.report.measures import measures
 from shardwright.report.previews import previews
@@ -26,6 +27,8 @@ def write_report(version: Version, before: Version | None, restores: int | None 
     """`before` is the version that this one supersedes, and `restores` the one that a rollback copied."""
     info = version.info
     with open_ledger(version) as db:
+        exhibits = Exhibits(db, version) if info.has_score_records else None
+        scores, pairs = (exhibits.of_scores(_BINS), exhibits.pairs()) if exhibits else ([], [])
         page = _template().render(
             info=info,
             name=version.store.destination.rstrip("/").rpartition("/")[2],
@@ -33,7 +36,9 @@ def write_report(version: Version, before: Version | None, restores: int | None 
             reasons=reasons(db, info),
             histograms=[histogram(db, info, measure, _BINS) for measure in measures(info)],
             balances=balances(db, info),
-            previews=previews(db, version),
+            scores=scores,
+            pairs=pairs,
+            previews=previews(db, version, beside_exhibits=bool(scores or pairs)),
             difference=before and difference(db, info, before),
         )
     version.store.storage.write(version.url(REPORT_FILE), page.encode(errors="backslashreplace"))

@@ -8,22 +8,23 @@ from functools import partial
 from typing import NamedTuple
 
 import soundfile
-from PIL import Image
 
 from shardwright.dataset import tar
 from shardwright.dataset.database import Database
 from shardwright.dataset.store import Extent, Version
 from shardwright.errors import DamagedError
 from shardwright.report.counts import class_name
+from shardwright.report.excerpts import excerpt_of
 
 CLIP_BYTES = 200_000
 _SHOWN = {"audio": 6, "image": 24}
-_THUMBNAIL = (200, 200)
+_BESIDE_EXHIBITS = {"audio": 2, "image": 16}
 _READ_BYTES = 64 << 20
 _PIXELS = 40_000_000
+FITS = f"size <= {_READ_BYTES} AND coalesce(width * height, 0) <= {_PIXELS}"
 _READABLE = f"""
 SELECT id, shard, "offset", size, checksum, length, split, speaker, label, num_samples, width, height, key, media_hash
-FROM ledger WHERE status = 'kept' AND size <= {_READ_BYTES} AND coalesce(width * height, 0) <= {_PIXELS}
+FROM ledger WHERE status = 'kept' AND {FITS}
 """
 # Keys are hashes, so the first are a random choice that lasts between versions. Classes and speakers take turns.
 _SPREAD = f"""
@@ -60,8 +61,9 @@ class Preview(NamedTuple):
     """In seconds."""
 
 
-def previews(db: Database, version: Version) -> list[Preview]:
+def previews(db: Database, version: Version, beside_exhibits: bool) -> list[Preview]:
     kind = version.info.kind
+    most = (_BESIDE_EXHIBITS if beside_exhibits else _SHOWN)[kind]
     notes: dict[Row, str] = {}
     if kind == "audio":  # a transcript that doesn't fit its clip shows at the extremes first
         for note, order in (("shortest", "length"), ("longest", "length DESC")):
@@ -69,7 +71,7 @@ def previews(db: Database, version: Version) -> list[Preview]:
     chosen: list[Row] = []
     left = _READ_BYTES
     for row in dict.fromkeys([*notes, *map(Row._make, db.run(_SPREAD))]):
-        if row.size <= left and len(chosen) < _SHOWN[kind]:
+        if row.size <= left and len(chosen) < most:
             chosen.append(row)
             left -= row.size
     chosen.sort(key=lambda row: (row.length if kind == "audio" else row.label or 0, row.key))
@@ -81,6 +83,14 @@ def previews(db: Database, version: Version) -> list[Preview]:
             with suppress(MemoryError):  # a preview is not worth failing a run for
                 shown.append(_preview(version, row, notes.get(row, ""), tar.unpack(sample)))
     return shown
+
+
+def stored_excerpt(version: Version, shard: str, extent: Extent) -> bytes | None:
+    """Of a sample in any shard of the destination. None if that cannot be read."""
+    with suppress(DamagedError, MemoryError):
+        [sample] = version.store.read_samples(shard, [extent])
+        return excerpt_of(next(iter(tar.unpack(sample).values())), version.info.kind)  # the medium is first
+    return None
 
 
 def _read(version: Version, row: Row) -> bytes | None:
@@ -95,7 +105,7 @@ def _preview(version: Version, row: Row, note: str, members: dict[str, bytes]) -
     info = version.info
     media, cut_to = members[info.members[info.kind]], None
     if info.kind == "image":
-        media, form = _thumbnail(media), "image/jpeg"
+        media, form = excerpt_of(media, "image"), "image/jpeg"
     else:
         if len(media) > CLIP_BYTES:
             media, frames = _beginning(media)
@@ -116,11 +126,3 @@ def _beginning(clip: bytes) -> tuple[bytes, int]:
         if (size := len(encoded.getvalue())) <= CLIP_BYTES:
             return encoded.getvalue(), len(pcm)
         pcm = pcm[: int(len(pcm) * 0.95 * CLIP_BYTES / size)]
-
-
-def _thumbnail(picture: bytes) -> bytes:
-    image, encoded = Image.open(io.BytesIO(picture), formats=("JPEG", "PNG")), io.BytesIO()
-    image.thumbnail(_THUMBNAIL)
-    image.info.clear()  # a JPEG's comment, of any size, would be carried over
-    image.convert("RGB").save(encoded, "JPEG", quality=75)
-    return encoded.getvalue()

@@ -1,12 +1,14 @@
-"""The length histogram and a forecast, as lines for `shardwright info`."""
+"""The length histogram, the scores and a forecast, as lines for `shardwright info`."""
 
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
 from shardwright.progress import count, span
 from shardwright.report.histogram import Bin, Histogram, exact, figure, share
+from shardwright.report.score_charts import spread_of, unit_of
 
 _WIDTH = 30
 
@@ -32,6 +34,14 @@ def histogram_lines(chart: Histogram, blocks: bool) -> Iterator[str]:
         yield f"  {label:>{left}} {bar:<{_WIDTH + 1}} {numbers}  {', '.join(notes)}".rstrip()
     if chart.unmeasured:
         yield f"  Not drawn: {count(chart.unmeasured, 'row')} that a limit rejected unmeasured."
+
+
+def score_lines(db: Database, info: Info) -> Iterator[str]:
+    if info.scores:
+        yield "\nScores of the kept samples"
+    for name in info.scores:
+        spread = ", ".join(f"{which} {figure(value)}" for which, value in spread_of(db, name).items())
+        yield f"  {name} ({unit_of(info, name)}): {spread or 'none is finite'}"
 
 
 def _without_gaps(bins: list[Bin]) -> Iterator[Bin]:

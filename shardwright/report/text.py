@@ -96,6 +96,8 @@ def _dry_run_lines(summary: Result) -> Iterator[str]:
         "to copy",
         f"{count(would['copy'] + would['relabel'], 'sample')} from old shards, {would['relabel']:,} with new labels",
     )
+    if would["score"]:
+        yield field("to score", f"{count(would['score'], 'known row')}, which may change the rest")
     yield field("to remove", count(would["remove"], "sample"))
     yield field("shards", f"{would['rewrite_shards']:,} to rewrite, about {would['write_shards']:,} to write in all")
     if summary["held"]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from shardwright.dataset.tar import checksum
 from shardwright.recipe import Recipe
 from shardwright.recipe.changes import settings_to_hash
-from shardwright.samples.code import Code
+from shardwright.recipe.filters import Filter
 from shardwright.samples.tokens import Tokenizer
 
 
@@ -21,8 +21,8 @@ class Fingerprints(NamedTuple):
     limits: str
     """Of those that can stop a file from being decoded."""
     encode: str | None
-    assemble: str
-    """Of the members beside the media, and of the steps behind them: tokenize, encode and the user's filter."""
+    assemble: dict[str, str]
+    """By source. Of the members beside the media, and of their steps: tokenize, encode and a user's filter."""
 
 
 def fingerprints_of(
@@ -31,16 +31,22 @@ def fingerprints_of(
     json_fields: Mapping[str, str],
     tokenizer: Tokenizer | None,
     encoder: str | None,
-    function: Code | None,
+    functions: Mapping[str, str | None],
 ) -> Fingerprints:
+    """`functions` has the fingerprint of each source's filter.function."""
     decode = _hash(recipe.kind, settings_to_hash(recipe.audio if recipe.kind == "audio" else recipe.image))
     limits = _hash(recipe.limits.model_dump(include={"file_size", "seconds", "pixels", "line"}))
     tokenize = _of_tokenizing(recipe, tokenizer) if tokenizer else None
     # A dataset with reference clips has their array in every sample.
     encode = f"{encoder}+ref" if encoder and "ref_audio" in members else encoder
-    judge = function.fingerprint if function else None
-    assemble = _hash(members, json_fields, tokenize, settings_to_hash(recipe.length), [encode, judge])
+    length = settings_to_hash(recipe.length)
+    assemble = {name: _hash(members, json_fields, tokenize, length, [encode, own]) for name, own in functions.items()}
     return Fingerprints(decode, limits, encode, assemble)
+
+
+def of_function(code: str, settings: Filter) -> str:
+    """`code` is the fingerprint of a filter's file."""
+    return _hash(code, settings.options, settings.revision) if settings.options or settings.revision else code
 
 
 def _of_tokenizing(recipe: Recipe, tokenizer: Tokenizer) -> list[str]:

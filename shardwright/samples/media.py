@@ -1,6 +1,7 @@
 """What a codec hands on."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ class Media:
     """By the ledger's column."""
     notes: set[str] = field(default_factory=set)
     """What was done to it or noticed about it; the summary counts these."""
+
+
+class Encoded(NamedTuple):
+    """What an encoder hands on."""
+
+    npz: bytes
+    frames: int
+    ref_frames: int
 
 
 def check_memory(needed: int = 0) -> None:

@@ -1,14 +1,16 @@
 """What every sample of a dataset looks like. It is fixed before any work, so that all samples agree."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
+from shardwright.recipe.models import Source
 from shardwright.samples.code import Code
-from shardwright.samples.fingerprints import Fingerprints, fingerprints_of
+from shardwright.samples.fingerprints import Fingerprints, fingerprints_of, of_function
 from shardwright.samples.length import choose_model
+from shardwright.samples.scores import SIGNATURE, ScoreIdentity
 from shardwright.samples.thresholds import Thresholds
 from shardwright.samples.tokens import Tokenizer
 
@@ -31,6 +33,17 @@ class EncoderIdentity(NamedTuple):
     revision: str | None
 
 
+class OwnFilter(NamedTuple):
+    code: Code
+    options: dict[str, Any]
+    fingerprint: str
+
+
+class SourceFilter(NamedTuple):
+    thresholds: Thresholds
+    function: OwnFilter | None
+
+
 @dataclass(frozen=True)
 class SampleSchema:
     recipe: Recipe
@@ -39,8 +52,10 @@ class SampleSchema:
     json_fields: dict[str, str]
     tokenizer: Tokenizer | None
     encoder: EncoderIdentity | None
-    function: Code | None
-    thresholds: Thresholds
+    scores: Sequence[ScoreIdentity]
+    """With the signature, if there is one."""
+    filters: dict[str, SourceFilter]
+    """By source."""
     fingerprints: Fingerprints
 
     @property
@@ -51,9 +66,32 @@ class SampleSchema:
     def needs_text(self) -> bool:
         return self.tokenizer is not None and not self.recipe.text.allow_missing
 
+    @property
+    def score_names(self) -> list[str]:
+        """Those with a column of their own."""
+        return [score.name for score in self.scores if score.name != SIGNATURE]
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The fingerprints that info.json records."""
+        named = {
+            function_key(one.name, bool(one.filter)): self.filters[one.name].function for one in self.recipe.sources
+        }
+        everything = {"encoder": self.encoder, **named, **{score.key: score for score in self.scores}}
+        return {key: own.fingerprint for key, own in everything.items() if own}
+
+
+def function_key(source: str, has_own_filter: bool) -> str:
+    return f"sources.{source}.filter.function" if has_own_filter else "function"
+
 
 def make_schema(
-    recipe: Recipe, kind: str, has: Collection[str], tokenizer: Tokenizer, encoder: EncoderIdentity | None
+    recipe: Recipe,
+    kind: str,
+    has: Collection[str],
+    tokenizer: Tokenizer,
+    encoder: EncoderIdentity | None,
+    scores: Sequence[ScoreIdentity] = (),
 ) -> SampleSchema:
     """`has` names what any row has, of text, label, ref_audio and mask."""
     length = recipe.length.model_copy(update={"model": choose_model(recipe, kind)})
@@ -61,10 +99,20 @@ def make_schema(
     members = _members(recipe, kind, has)
     extra = {"extra": "string"} if any(source.keep for source in recipe.sources) else {}
     fields = _COMMON_FIELDS | _FIELDS[kind] | extra
-    function = Code.find("filter.function", recipe.filter.function) if recipe.filter.function else None
+    filters = {source.name: _filter_of(recipe, source) for source in recipe.sources}
+    functions = {name: own.function.fingerprint if own.function else None for name, own in filters.items()}
     in_use = tokenizer if "text" in has else None
-    fingerprints = fingerprints_of(recipe, members, fields, in_use, encoder.fingerprint if encoder else None, function)
-    return SampleSchema(recipe, members, fields, in_use, encoder, function, Thresholds(recipe), fingerprints)
+    fingerprints = fingerprints_of(recipe, members, fields, in_use, encoder.fingerprint if encoder else None, functions)
+    return SampleSchema(recipe, members, fields, in_use, encoder, scores, filters, fingerprints)
+
+
+def _filter_of(recipe: Recipe, source: Source) -> SourceFilter:
+    settings, function = source.filter or recipe.filter, None
+    if settings.function:
+        code = Code.find("filter.function", settings.function)
+        function = OwnFilter(code, settings.options, of_function(code.fingerprint, settings))
+    # A source with a filter of its own answers only to the scores that it names.
+    return SourceFilter(Thresholds(recipe, settings, settings.scores if source.filter else recipe.all_scores), function)
 
 
 def _members(recipe: Recipe, kind: str, has: Collection[str]) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """The bounds in a recipe's `filter`. A sample is judged by them here alone, in hand or by its row of a ledger."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
+from shardwright.recipe.filters import Filter
 from shardwright.samples.length import Extent, measure
 
 # An estimate rejects a row only if it is past the bound by this much.
@@ -83,18 +85,51 @@ THRESHOLDS = (
 REASONS = tuple(dict.fromkeys(threshold.reason for threshold in THRESHOLDS))
 
 
-class Thresholds:
-    """Those that a recipe sets. It has its kind and its length model settled."""
+class ScoreThreshold(NamedTuple):
+    score: str
+    is_upper: bool
+    bound: float
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._bounds = {one: bound for one in THRESHOLDS if (bound := getattr(recipe.filter, one.key)) is not None}
+    @property
+    def rule(self) -> str:
+        return f"filter.scores.{self.score}.{'max' if self.is_upper else 'min'}"
+
+    def passes_in_sql(self, row: str = "") -> str:
+        """On the column score_NAME. It is NULL for a row that was not measured."""
+        return f"({row}score_{self.score} {'<=' if self.is_upper else '>='} '{self.bound!r}'::DOUBLE)"
+
+    def judge(self, value: float) -> Verdict | None:
+        if value <= self.bound if self.is_upper else value >= self.bound:
+            return None
+        level, side = ("high", "over") if self.is_upper else ("low", "under")
+        shown = f"{value:.4g}" if f"{value:.4g}" != f"{self.bound:.4g}" else f"{value:.10g}"
+        detail = f"its {self.score}, {shown}, is {side} {self.rule} ({self.bound:.10g})"
+        return Verdict(f"{level}_{self.score}", detail, self.rule)
+
+
+def score_thresholds(settings: Filter) -> list[ScoreThreshold]:
+    return [
+        ScoreThreshold(name, is_upper, bound)
+        for name, bounds in sorted(settings.scores.items())
+        for is_upper, bound in ((False, bounds.min), (True, bounds.max))
+        if bound is not None
+    ]
+
+
+class Thresholds:
+    """Those that hold for one source. The recipe has its kind and its length model settled."""
+
+    def __init__(self, recipe: Recipe, settings: Filter, finite: Iterable[str] = ()) -> None:
+        """`finite` names the scores that must be so."""
+        self._recipe, self._finite, self.of_scores = recipe, sorted(finite), score_thresholds(settings)
+        self._bounds = {one: bound for one in THRESHOLDS if (bound := getattr(settings, one.key)) is not None}
         for threshold in self._bounds:
             if recipe.kind not in threshold.quantity.kinds:
                 raise UsageError(f"{threshold.rule} does not apply to {recipe.kind}. Remove it from the recipe.")
 
-    def __len__(self) -> int:
-        return len(self._bounds)
+    @property
+    def bound_sizes(self) -> bool:
+        return bool(self._bounds)
 
     @property
     def count_tokens(self) -> bool:
@@ -109,4 +144,14 @@ class Thresholds:
                 if estimated:
                     detail += ", estimated from the manifest's duration"
                 return Verdict(threshold.reason, detail, threshold.rule)
+        return None
+
+    def judge_scores(self, values: Mapping[str, float | None]) -> Verdict | None:
+        """A score that is None has not been measured yet."""
+        for name in self._finite:
+            if (value := values[name]) is not None and not math.isfinite(value):
+                return Verdict("not_finite", f"its {name} is {value}, which is not finite", f"scores.{name}")
+        for threshold in self.of_scores:
+            if (value := values[threshold.score]) is not None and (verdict := threshold.judge(value)):
+                return verdict
         return None

@@ -10,7 +10,7 @@ from shardwright import urls
 from shardwright.dataset import listings
 from shardwright.dataset.log import Entry
 from shardwright.dataset.manifests import OWN_FILES
-from shardwright.dataset.store import FOLDER, RECEIPT, SHARD, Store
+from shardwright.dataset.store import FOLDER, RECEIPT, SCORE_RECEIPT, SHARD, Store
 from shardwright.errors import DamagedError, UsageError
 from shardwright.recipe.models import parse_seconds
 from shardwright.storage import File
@@ -58,7 +58,7 @@ def expire(store: Store, keep: int, grace: str) -> dict[str, Any]:
         )
         if not (retired or condemned) or store.log.append(following):
             break
-    garbage += _unused_listings(store, entry, horizon)
+    garbage += _unused_listings(store, entry, horizon) + _abandoned_scores(store, horizon)
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(store.storage.delete, (item.url for item in garbage)))
     if not urls.is_url(store.destination):
@@ -120,6 +120,14 @@ def _unused_listings(store: Store, entry: Entry, horizon: float) -> list[_Garbag
         _Garbage("", store.url(listings.FOLDER, file.name), file)
         for file in store.storage.ls(store.url(listings.FOLDER))
         if listings.BLOCK.fullmatch(file.name) and file.name not in used and file.modified <= horizon
+    ]
+
+
+def _abandoned_scores(store: Store, horizon: float) -> list[_Garbage]:
+    return [
+        _Garbage("", store.url("receipts", file.name), file)
+        for file in store.storage.ls(store.url("receipts"))
+        if SCORE_RECEIPT.fullmatch(file.name) and file.modified <= horizon
     ]
 
 

@@ -10,6 +10,7 @@ from shardwright.dataset.log import Entry
 from shardwright.dataset.query import add_ledger, open_ledger
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import DamagedError
+from shardwright.report.excerpts import read_excerpts, write_excerpts
 from shardwright.report.page import write_report
 from shardwright.validation.integrity import check_presence
 from shardwright.versions.history import history
@@ -55,6 +56,7 @@ def _copy(old: Version, entry: Entry) -> Version:
         copy.info.changes = Changes(added=max(gain, 0), removed=max(-gain, 0), changed=0)
         warning = f"Version {entry.version} is damaged, so the changes against it are only the net count."
         copy.info.warnings = [*copy.info.warnings, warning]
+    write_excerpts(copy, read_excerpts(old))
     copy.write_manifests()
     write_report(copy, current, restores=old.info.version)
     return copy

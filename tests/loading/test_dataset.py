@@ -77,7 +77,7 @@ def test_mistakes_name_the_remedy(speech, speech_folder, tmp_path):
         with pytest.raises(UsageError, match=message):
             shardwright.open_dataset(speech_folder, **options)
     with pytest.raises(UsageError, match="num_samples"):
-        speech.column("loudness")
+        speech.column("timbre")
 
 
 def test_it_stays_at_its_version_while_refreshes_go_on(build, tmp_path):

@@ -1,11 +1,12 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import distributed
 import psutil
 
 from tests.corpora import shard_bytes, speech
+from tests.refresh.test_scores import Corpus
 from tests.servers import free_port, running, still_running, wait_for
 
 
@@ -17,6 +18,20 @@ def assert_both_build(build, client, source, destination):
     jobs = Counter(task["worker"] for task in stream.data if task["key"].startswith("job-"))
     assert len(jobs) == 2
     assert min(jobs.values()) > jobs.total() - 12  # so not only by listing
+
+
+def assert_one_copy_scores_for_both(build, address, folder):
+    corpus = Corpus(build, folder)
+    own = {"function": f"{folder}/own.py:Numbers", "options": {"scale": 1}, "copies": 1}
+    build(corpus.manifest, corpus.out, scores={"n": own}, shards={"max_samples": 2}, dask=address)
+    calls = corpus.calls()
+    assert (corpus.column(), calls.count("made")) == ({n: n for n in range(12)}, 1)
+    wait_for(lambda: not any(map(is_running, {call.split(":")[2] for call in calls if ":" in call})), "the copy to end")
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, proxy, monkeypatch, tmp_path):
@@ -39,6 +54,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, prox
         assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 1
         assert_both_build(build, client, f"{raw}/manifest.jsonl", whole := bucket())
         assert shard_bytes(whole) == shard_bytes(tmp_path / "local")
+        assert_one_copy_scores_for_both(build, address, tmp_path / "scored")
         settings = {"shards": {"max_samples": 4}, "storage_options": {"s3://": {"endpoint_url": proxy.url}}}
         run = stack.enter_context(ThreadPoolExecutor(1)).submit(
             build, f"{raw}/manifest.jsonl", out, dask=address, **settings

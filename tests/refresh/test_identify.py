@@ -8,7 +8,7 @@ import pytest
 
 from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import LedgerRow, schema_of
-from shardwright.refresh.listing.identity import identify
+from shardwright.refresh.listing.identity import identify, identity_warnings
 from shardwright.refresh.listing.lister import SCHEMA as LISTED
 
 
@@ -35,7 +35,8 @@ def identified(tmp_path):
         with closing(Database(tmp_path)) as db:
             db.create("listed", pa.Table.from_pylist(listed, LISTED))
             db.create("parent", pa.Table.from_pylist(parent, schema_of(LedgerRow)))
-            warnings = identify(db, kind)
+            identify(db)
+            warnings = identity_warnings(db, kind)
             found = db.table("FROM identified ORDER BY n").to_pylist()
         assert [one["n"] for one in found] == list(range(len(rows)))
         assert len({one["key"] for one in found}) == len(rows)

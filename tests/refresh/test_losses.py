@@ -103,6 +103,15 @@ CASES = {
         ALL, filtered(function="a:b"), FEW + gone(20, 200, "noisy", "filter.function"),
         filtered(function="a:b", max_duration=9), SHRINKS,
     ),
+    "a blocklist": (
+        ALL, filtered(blocklist="/a"), FEW + gone(20, 200, "excluded", "filter.blocklist"),
+        filtered(blocklist="/a"), None,
+    ),
+    "a source's own limit": (ALL, named("main"), LONG, named("main", filter={"max_duration": 1}), None),
+    "a condition of the recipe that the source does not have": (
+        ALL, named("main", filter={"columns": GERMAN}), NOT_GERMAN,
+        named("main", filter={"columns": GERMAN}) | filtered(columns=GERMAN), SHRINKS,
+    ),
     "dedup begins": (ALL, {}, FEW + gone(20, 200, "duplicate", "dedup"), {"dedup": 1}, None),
     "all files become one": (ALL, {"dedup": 1}, FEW + gone(20, 200, "duplicate", "dedup"), {"dedup": 1}, SHRINKS),
     "a lower limits.seconds": (ALL, {}, FEW + gone(20, 200, "too_large"), {"limits": {"seconds": 1}}, None),

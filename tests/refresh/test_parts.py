@@ -17,7 +17,9 @@ from shardwright.dataset.store import Store
 from shardwright.errors import ChangedError, UsageError
 from shardwright.recipe import load_recipe
 from shardwright.refresh.engines.local import LocalEngine
+from shardwright.refresh.listing.blocklist import Blocklists
 from shardwright.refresh.listing.crew import Crew
+from shardwright.refresh.listing.lister import Lister
 from shardwright.refresh.listing.read import read_sources
 from shardwright.refresh.options import Options
 from shardwright.storage import Storage
@@ -88,7 +90,8 @@ def listed(warm_processes, tmp_path):
         recipe = load_recipe({"destination": str(tmp_path / "out"), **keys})
         run = SimpleNamespace(recipe=recipe, options=Options(dry_run=True), store=Store(Storage(), recipe.destination))
         try:
-            findings, warnings, _ = read_sources(SimpleNamespace(run=run, db=db, parent=None), Crew(engine, threads))
+            attempt, crew = SimpleNamespace(run=run, db=db, parent=None), Crew(engine, threads)
+            findings, warnings = read_sources(attempt, crew, Lister(attempt, crew, Blocklists(db, None, run.recipe)))
         except UsageError as error:
             return str(error)
         return db.run("FROM listed ORDER BY n"), findings, warnings

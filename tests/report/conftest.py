@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.corpora import clip, jsonl, photo, write
+from tests.corpora import babble, clip, encoded, jsonl, photo, write
 
 MARKUP = '<script>document.title = "ran"</script>{{x}} {% raw %} &amp; "><img src=x>'
 UNBROKEN = "W" * 3000
@@ -31,6 +31,17 @@ def hostile_speech(build, tmp_path_factory):
     write(folder, clips | {"rows.jsonl": jsonl(rows)})
     build(folder / "rows.jsonl", folder / "<b>{{out}}", filter={"min_duration": 0.25, "max_duration": 60})
     return folder / "<b>{{out}}"
+
+
+@pytest.fixture(scope="session")
+def cleaned(build, tmp_path_factory):
+    """Markup in the ids and texts of a near copy, and of clips on both sides of a threshold."""
+    folder = tmp_path_factory.mktemp("cleaned")
+    clips = {f"{n}.wav": encoded(babble(n % 3, 1) / (1 + 9 * (n == 2))) for n in range(4)}
+    rows = ({"audio": name, "id": f"{name} {MARKUP} {UNBROKEN}", "text": MARKUP + UNBROKEN} for name in clips)
+    write(folder, clips | {"rows.jsonl": jsonl(rows)})
+    build(folder / "rows.jsonl", folder / "out", filter={"scores": {"loudness": {"min": -35}}}, dedup="near")
+    return folder / "out"
 
 
 @pytest.fixture(scope="session")

@@ -48,9 +48,9 @@ Promise.all(VIEWS.map(view => look(...view))).then(Object.fromEntries, error => 
 
 
 @pytest.fixture(scope="module")
-def seen(hostile_speech, many_classes, limited, tmp_path_factory):
+def seen(hostile_speech, many_classes, limited, cleaned, tmp_path_factory):
     chromium = need(shutil.which("chromium") or shutil.which("chromium-browser"), "needs chromium on the PATH")
-    datasets = {"speech": hostile_speech, "pictures": many_classes, "limited": limited}
+    datasets = {"speech": hostile_speech, "pictures": many_classes, "limited": limited, "cleaned": cleaned}
     pages = {f"/{name}": (folder / "versions/latest/report.html").read_bytes() for name, folder in datasets.items()}
     pages["/"] = HARNESS.replace("VIEWS", json.dumps([[name, width] for name in datasets for width in WIDTHS])).encode()
     posted, unknown = queue.Queue(), []
@@ -105,8 +105,14 @@ def test_clips_and_pictures_load_from_the_file_itself(seen):
     assert seen["unknown requests"] == []
 
 
+def test_rejected_clips_and_copies_play_too(seen):
+    page = seen["cleaned 1200"]
+    assert [1 < seconds < 1.6 for seconds in page["seconds"]] == [True] * (3 + 2 + 2)  # scored, the pair, the samples
+    assert (page["scripts"], page["pictures"], f"2.wav {MARKUP}"[:70] in page["text"]) == (0, [], True)
+
+
 @pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize("name", ["speech", "pictures", "limited"])
+@pytest.mark.parametrize("name", ["speech", "pictures", "limited", "cleaned"])
 def test_nothing_overflows(seen, name, width):
     page = seen[f"{name} {width}"]
     assert (page["width"], page["outside"]) == (width, [])

@@ -29,7 +29,8 @@ class CrashWatch:
         """Until a row gets through."""
 
     def note(self, result: ChunkResult) -> None:
-        if self.on_trial and (result.tally.stages["filter"].rows_out or _was_judged(result.rows)):
+        stages = result.tally.stages
+        if self.on_trial and (stages["filter"].rows_out or stages["score"].rows_in or _was_judged(result.rows)):
             self.on_trial = False
 
     def try_some(self, tasks: Sequence[RowTask], run_alone: Callable[[int], ChunkResult]) -> None:
@@ -67,9 +68,7 @@ class CrashWatch:
 
     @cached_property
     def _patience(self) -> int:
-        schema = self._context.schema
-        code = {own.fingerprint for own in (schema.encoder, schema.function) if own}
-        is_proven = self._parent is not None and set(self._parent.info.code.values()) == code
+        is_proven = self._parent is not None and self._parent.info.code == self._context.schema.code
         return _PATIENCE_WITH_PROVEN_CODE if is_proven else _PATIENCE
 
     @cached_property
@@ -99,7 +98,8 @@ def _was_judged(rows: pa.Table) -> bool:
 def suspects(context: BuildContext) -> str:
     """What to look at when workers die whatever they are given."""
     recipe = context.schema.recipe
-    own = [f"filter.function ({recipe.filter.function})"] if recipe.filter.function else []
+    own = [*{f"filter.function ({one.function})" for one in recipe.filters.values() if one.function}]
+    own += [f"the score {name}" for name in context.schema.score_names]
     if recipe.encoder:
         own.append(f"the encoder ({recipe.encoder.name})")
     return ", ".join([*own, "the memory limit and the installation"])

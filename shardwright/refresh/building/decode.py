@@ -1,11 +1,10 @@
 """In a worker process: a row's media, from its source or from its old sample."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 from shardwright.dataset import tar
 from shardwright.errors import BadRowError
+from shardwright.processes import deadline
 from shardwright.refresh.building.fetch import SourceMedia
 from shardwright.refresh.row_task import RowTask
 from shardwright.samples.audio import make_clip
@@ -13,16 +12,6 @@ from shardwright.samples.image import make_image
 from shardwright.samples.media import Media
 from shardwright.samples.recordings import Recording, open_recording
 from shardwright.samples.schema import SampleSchema
-
-
-@contextmanager
-def deadline(seconds: float) -> Iterator[None]:
-    """SIGALRM ends the process even inside a codec. Fetching stays outside, so an outage is never a row's timeout."""
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def media_of(old_sample: bytes, schema: SampleSchema) -> dict[str, bytes]:

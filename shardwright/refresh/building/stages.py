@@ -1,6 +1,6 @@
 """In a worker process: each row of a chunk goes through the stages, and its sample into a scratch file.
 
-    fetch -> decode -> tokenize -> encode, in batches -> filter -> write
+    fetch -> decode -> tokenize -> score -> encode -> filter -> write
 
 A stage returns the bytes that it passes on. It rejects a row by raising BadRowError, or in the row itself.
 """
@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -19,93 +18,76 @@ import pyarrow as pa
 from shardwright.dataset import tar
 from shardwright.dataset.store import Store
 from shardwright.errors import BadRowError
-from shardwright.refresh.building.decode import Decoder, deadline, media_of
-from shardwright.refresh.building.fetch import Fetcher, SourceMedia
+from shardwright.processes import deadline
+from shardwright.refresh.building.decode import Decoder, media_of
+from shardwright.refresh.building.fetch import Fetcher
+from shardwright.refresh.building.in_hand import InHand
+from shardwright.refresh.building.loaded_code import Encode, LoadedCode, load_code
 from shardwright.refresh.building.marker import Marker
-from shardwright.refresh.building.user_filter import UserFilter
+from shardwright.refresh.building.score_book import ScoreBook
 from shardwright.refresh.engines.workers import shared
-from shardwright.refresh.row_task import ChunkResult, RowResult, RowTask, results_table, tasks_in
+from shardwright.refresh.row_task import ChunkResult, Purpose, RowResult, RowTask, results_table, tasks_in
 from shardwright.refresh.tally import Tally
 from shardwright.samples.length import extent_of, measure
-from shardwright.samples.maker import NO_TEXT, Text, assemble, tokenize
+from shardwright.samples.maker import NO_TEXT, assemble, tokenize
 from shardwright.samples.schema import SampleSchema
+from shardwright.samples.thresholds import Verdict
 
 if TYPE_CHECKING:
-    from shardwright.encoders.encoding import Encoder
+    from shardwright.refresh.building.scorer import Scorer
 
-# Rows wait for the encoder until there are this many batches of them, so that like sizes can go together.
+# Rows wait for a model until there are this many batches of them, so that like sizes can go together.
 _BATCHES_AHEAD = 4
 _ROWS_TOGETHER, _BYTES_TOGETHER = 16, 4 << 20
+Groups = Iterable[list[InHand]]
 
 
-def make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path, discard: bool = False) -> ChunkResult:
-    schema, tasks = shared(schema_file), tasks_in(chunk)
-    encoder, user_filter = _load_code(schema_file)
+def make_samples(
+    purpose: Purpose, models: Path, schema_file: Path, store: Store, chunk: pa.Table, output: Path
+) -> ChunkResult:
+    schema, tasks, code = shared(schema_file), tasks_in(chunk), load_code(schema_file, models)
     with (
         closing(Marker(output)) as marker,
         closing(Fetcher(store, tasks)) as fetcher,
         closing(Decoder(schema)) as decoder,
-        open(os.devnull if discard else output, "wb") as samples,
+        closing(ScoreBook(store)) as book,
+        open(output if purpose == "build" else os.devnull, "wb") as samples,
     ):
-        stages = _Stages(schema, fetcher, decoder, encoder, user_filter, samples, marker)
+        stages = _Stages(purpose, schema, fetcher, decoder, code, book, samples, marker)
         results = stages.run(tasks)
-    return ChunkResult(results_table(results), output, stages.tally)
-
-
-@lru_cache(1)
-def _load_code(schema_file: Path) -> tuple["Encoder | None", UserFilter | None]:
-    schema: SampleSchema = shared(schema_file)
-    user_filter = UserFilter(schema.function, schema.members) if schema.function else None
-    if not schema.encoder:
-        return None, user_filter
-    from shardwright.encoders.encoding import Encoder  # and with it torch
-
-    return Encoder(schema), user_filter
-
-
-@dataclass(slots=True)
-class _InHand:
-    """A row on its way. Each stage fills in what the next ones need."""
-
-    position: int
-    task: RowTask
-    result: RowResult
-    old_sample: bytes | None = None
-    source: SourceMedia | None = None
-    given_text: str | None = None
-    media: dict[str, bytes] = field(default_factory=dict)
-    text: Text = Text("", [])  # noqa: RUF009
-    members: dict[str, bytes] | None = None
+    return ChunkResult(results_table(results), output, stages.tally, book.saved)
 
 
 @dataclass
 class _Stages:
+    purpose: Purpose
     schema: SampleSchema
     fetcher: Fetcher
     decoder: Decoder
-    encoder: "Encoder | None"
-    user_filter: UserFilter | None
+    code: LoadedCode
+    book: ScoreBook
     samples: IO[bytes]
     marker: Marker
     tally: Tally = field(default_factory=Tally)
 
     def run(self, tasks: Sequence[RowTask]) -> list[RowResult]:
         results = [RowResult(task.row) for task in tasks]
-        waiting: list[_InHand] = []
-        for decoded in self._decoded(map(_InHand, range(len(tasks)), tasks, results)):
-            ready: list[_InHand] = []
-            for item in self._through(decoded, self.tokenize):
-                (waiting if self._needs_encoding(item) else ready).append(item)
-            self._through(ready, self.filter, self.write)
-            if (settings := self.schema.recipe.encoder) and len(waiting) >= _BATCHES_AHEAD * settings.batch_size:
-                self._finish(waiting)
-                waiting = []
-        self._finish(waiting)
+        groups: Groups = self._decoded(map(InHand, range(len(tasks)), tasks, results))
+        groups = (self._through(group, self.tokenize) for group in groups)
+        if self.code.scorer and self.purpose != "try":
+            groups = self._scored(groups, self.code.scorer)
+        if self.code.encode and self.purpose != "score":
+            groups = self._encoded(groups, self.code.encode)
+        for group in groups:
+            if self.purpose != "score":
+                self._through(group, self.filter, self.write)
         self.tally.fetched = sum(result.fetched for result in results)
         return results
 
-    def fetch(self, item: _InHand) -> int:
+    def fetch(self, item: InHand) -> int:
         task = item.task
+        if self.purpose == "score" and self.code.scorer:
+            self.code.scorer.look_up(item)  # the ledger keeps its hashes, though a newer library may decode otherwise
         if task.action != "fetch":
             item.old_sample = self.fetcher.old_sample(task)
         if item.old_sample is not None and task.action == "copy":
@@ -120,7 +102,7 @@ class _Stages:
         item.result.fetched = True
         return len(item.source.medium) + len(item.source.companion or b"")
 
-    def decode(self, item: _InHand) -> int:
+    def decode(self, item: InHand) -> int:
         row = item.task.row
         if item.source is not None:
             item.media, item.source = self.decoder.decode(item.task, item.source), None
@@ -133,7 +115,7 @@ class _Stages:
             row.encoder_fingerprint = row.num_frames = row.ref_num_frames = None
         return sum(map(len, item.media.values()))
 
-    def tokenize(self, item: _InHand) -> int:
+    def tokenize(self, item: InHand) -> int:
         row = item.task.row
         with deadline(self.schema.recipe.limits.decode_time):
             item.text = tokenize(self.schema, item.given_text)
@@ -142,12 +124,22 @@ class _Stages:
         row.text = item.text.text if item.task.text_url else None
         return 4 * len(item.text.tokens)
 
-    def encode(self, items: Sequence[_InHand], encoder: "Encoder") -> None:
+    def score(self, item: InHand) -> int:
+        assert self.code.scorer is not None
+        row = item.task.row
+        self.code.scorer.measure_alone(item, self.book)
+        verdict = self.code.scorer.judge(item, self.book)
+        if verdict and self.purpose == "build":
+            row.length = measure(extent_of(row), self.schema.recipe)
+            row.reject(*self._judge_size(item) or verdict)
+            return 0
+        return len(item.media[self.schema.kind])
+
+    def encode(self, items: Sequence[InHand], encode: Encode) -> None:
         count, started = self.tally.stages["encode"], time.perf_counter()
         largest = max(items, key=lambda item: len(item.media[self.schema.kind]))  # the likeliest to end a worker
         self.marker.mark(largest.position)
-        with deadline(self.schema.recipe.limits.decode_time * len(items)):
-            outputs = encoder([item.media for item in items])
+        outputs = encode([item.media for item in items], self.schema.recipe.limits.decode_time * len(items))
         for item, output in zip(items, outputs, strict=True):
             row = item.task.row
             if isinstance(output, BadRowError):
@@ -161,35 +153,30 @@ class _Stages:
         count.rows_in += len(items)
         count.seconds += time.perf_counter() - started
 
-    def filter(self, item: _InHand) -> int:
+    def filter(self, item: InHand) -> int:
         task, row = item.task, item.task.row
         extent = extent_of(row)
         row.length = measure(extent, self.schema.recipe)
-        verdict = self.schema.thresholds.judge(extent)
+        verdict = self.schema.filters[row.source].thresholds.judge(extent)
         if verdict is None:
             item.members = assemble(self.schema, row, item.media, item.text, task.is_prompt, task.extra)
-            if self.user_filter:
+            if user_filter := self.code.filters.get(row.source):
                 with deadline(self.schema.recipe.limits.decode_time):
-                    verdict = self.user_filter.judge(row, item.members)
+                    verdict = user_filter.judge(row, item.members)
             if verdict is None:
                 return sum(map(len, item.members.values()))
         row.reject(*verdict)
         return 0
 
-    def write(self, item: _InHand) -> int:
+    def write(self, item: InHand) -> int:
         row = item.task.row
         sample = item.old_sample or tar.pack(row.key, item.members or {})
         item.result.scratch_offset, row.size, row.checksum = self.samples.tell(), len(sample), tar.checksum(sample)
         return self.samples.write(sample)
 
-    def _needs_encoding(self, item: _InHand) -> bool:
-        """Not if a threshold rejects it anyway."""
-        row = item.task.row
-        return self.encoder is not None and row.num_frames is None and not self.schema.thresholds.judge(extent_of(row))
-
-    def _decoded(self, items: Iterable[_InHand]) -> Iterator[list[_InHand]]:
+    def _decoded(self, items: Iterable[InHand]) -> Iterator[list[InHand]]:
         """A few rows at a time: a codec empties the CPU's caches, and the light stages run far faster back to back."""
-        decoded, size = list[_InHand](), 0
+        decoded, size = list[InHand](), 0
         for item in items:
             if not self._through([item], self.fetch):
                 continue
@@ -203,12 +190,26 @@ class _Stages:
                 decoded, size = [], 0
         yield decoded
 
-    def _finish(self, waiting: Sequence[_InHand]) -> None:
-        if waiting and self.encoder:
-            self.encode(waiting, self.encoder)
-        self._through([item for item in waiting if item.task.row.status == "kept"], self.filter, self.write)
+    def _scored(self, groups: Groups, scorer: "Scorer") -> Iterator[list[InHand]]:
+        for group in _gathered(groups, _BATCHES_AHEAD * scorer.batch_size):
+            started = time.perf_counter()
+            scorer.measure_together(group, self.book, self.marker)
+            self.tally.stages["score"].seconds += time.perf_counter() - started
+            yield self._through(group, self.score)
 
-    def _through(self, items: list[_InHand], *stages: Callable[[_InHand], int]) -> list[_InHand]:
+    def _encoded(self, groups: Groups, encode: Encode) -> Iterator[list[InHand]]:
+        assert self.schema.recipe.encoder is not None
+        for group in _gathered(groups, _BATCHES_AHEAD * self.schema.recipe.encoder.batch_size):
+            # Not those that a threshold rejects anyway.
+            if wanted := [item for item in group if item.task.row.num_frames is None and not self._judge_size(item)]:
+                self.encode(wanted, encode)
+            yield [item for item in group if item.task.row.status == "kept"]
+
+    def _judge_size(self, item: InHand) -> Verdict | None:
+        row = item.task.row
+        return self.schema.filters[row.source].thresholds.judge(extent_of(row))
+
+    def _through(self, items: list[InHand], *stages: Callable[[InHand], int]) -> list[InHand]:
         """The rows that passed them all. This is where they are counted, and where their rejections are recorded."""
         for stage in stages:
             count, started = self.tally.stages[stage.__name__], time.perf_counter()
@@ -228,3 +229,13 @@ class _Stages:
             count.rows_out += len(items)
             count.seconds += time.perf_counter() - started
         return items
+
+
+def _gathered(groups: Groups, rows: int) -> Iterator[list[InHand]]:
+    waiting: list[InHand] = []
+    for group in groups:
+        waiting += group
+        if len(waiting) >= rows:
+            yield waiting
+            waiting = []
+    yield waiting

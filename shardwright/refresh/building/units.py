@@ -1,4 +1,4 @@
-"""The two jobs on rows: building a unit's shards, and trying rows to see what they come out as."""
+"""The two jobs on rows: building a unit's shards, and passing rows through the stages with no shard to fill."""
 
 import tempfile
 from collections.abc import Iterator
@@ -22,16 +22,24 @@ from shardwright.refresh.building.recovery import map_rows
 from shardwright.refresh.building.write_shard import write_shards
 from shardwright.refresh.engines.workers import OnRows, WorkerPool
 from shardwright.refresh.planning.design import Design
+from shardwright.refresh.planning.known_scores import add_scores
 from shardwright.refresh.planning.packing import capacity_of
 from shardwright.refresh.planning.previous import Origin, ShardCandidate
 from shardwright.refresh.planning.tasks import tasks_of_unit
-from shardwright.refresh.row_task import BuildContext, ChunkResult
+from shardwright.refresh.row_task import BuildContext, ChunkResult, Purpose
 from shardwright.refresh.tally import Tally
 
 
 class UnitResult(NamedTuple):
     shards: list[Receipt]
     rejected: pa.Table
+    scores: list[pa.Table]
+    tally: Tally
+
+
+class PassResult(NamedTuple):
+    rows: pa.Table
+    scores: list[pa.Table]
     tally: Tally
 
 
@@ -40,21 +48,27 @@ def build_shard(attempt: Attempt, design: Design, unit: int, on_rows: OnRows) ->
     run = attempt.run
     result = run.engine.run(_build_unit, design.context, tasks_of_unit(attempt.db, unit), on_rows)
     run.tally.add(result.tally)
+    add_scores(attempt.db, result.scores)
     design.previous.add_rows(result.rejected, Origin.THIS_RUN)
     return [design.previous.add_shard(receipt, Origin.THIS_RUN) for receipt in result.shards]
 
 
 def try_rows(run: Run, context: BuildContext, tasks: pa.Table) -> pa.Table:
     """Their rows of the ledger. Nothing is stored."""
-    rows, tally = run.engine.run(_try_rows, context, tasks, lambda rows: None)
+    rows, _, tally = pass_rows(run, context, tasks, "try", lambda rows: None)
     # One that would be kept is fetched again for its shard, and counted then.
     tally.fetched = pc.sum(_rejected(rows)["fetched"], min_count=0).as_py()
     run.tally.add(tally)
     return rows.select(ROW_COLUMNS)
 
 
+def pass_rows(run: Run, context: BuildContext, tasks: pa.Table, purpose: Purpose, on_rows: OnRows) -> PassResult:
+    """Through the stages, outside any unit."""
+    return run.engine.run(partial(_pass_rows, purpose), context, tasks, on_rows)
+
+
 def _build_unit(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows) -> UnitResult:
-    with _samples_of(workers, context, tasks, on_rows) as (chunks, tally):
+    with _samples_of(workers, context, tasks, on_rows, "build") as (chunks, tally):
         rejected = _rejected(pa.concat_tables(chunk.rows for chunk in chunks)).select(ROW_COLUMNS)
         arguments = context.store, context.condemned, capacity_of(context.schema.recipe.shards), chunks
         for is_last_try in (False, True):  # what the first stored, the second finds in place
@@ -67,31 +81,41 @@ def _build_unit(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_
                         f"Twice a worker died while it stored a shard ({how_it_ended(error)}). Check the memory limit."
                     ) from None
     tally.stages["write"].seconds += seconds
-    return UnitResult(shards, rejected, tally)
+    return UnitResult(shards, rejected, _scores(chunks), tally)
 
 
-def _try_rows(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows) -> tuple[pa.Table, Tally]:
-    with _samples_of(workers, context, tasks, on_rows, discard=True) as (chunks, tally):
-        return pa.concat_tables(chunk.rows for chunk in chunks), tally
+def _pass_rows(
+    purpose: Purpose, workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows
+) -> PassResult:
+    with _samples_of(workers, context, tasks, on_rows, purpose) as (chunks, tally):
+        return PassResult(pa.concat_tables(chunk.rows for chunk in chunks), _scores(chunks), tally)
 
 
 @contextmanager
 def _samples_of(
-    workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows, discard: bool = False
+    workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows, purpose: Purpose
 ) -> Iterator[tuple[list[ChunkResult], Tally]]:
-    """Unless they are discarded, they stand in scratch files until the block ends."""
+    """Those that are built stand in scratch files until the block ends."""
     with tempfile.TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True) as folder:
-        chunks = map_rows(workers, partial(_make_samples, discard=discard), context, tasks, Path(folder), on_rows)
+        chunks = map_rows(
+            workers, partial(_make_samples, purpose, workers.models), context, tasks, Path(folder), on_rows
+        )
         tally = Tally()
         for chunk in chunks:
             tally.add(chunk.tally)
         yield chunks, tally
 
 
-def _make_samples(schema_file: Path, store: Store, chunk: pa.Table, output: Path, discard: bool) -> ChunkResult:
+def _make_samples(
+    purpose: Purpose, models: Path, schema_file: Path, store: Store, chunk: pa.Table, output: Path
+) -> ChunkResult:
     from shardwright.refresh.building.stages import make_samples  # here, so that only workers load the codecs
 
-    return make_samples(schema_file, store, chunk, output, discard)
+    return make_samples(purpose, models, schema_file, store, chunk, output)
+
+
+def _scores(chunks: list[ChunkResult]) -> list[pa.Table]:
+    return [receipt for chunk in chunks for receipt in chunk.scores]
 
 
 def _rejected(rows: pa.Table) -> pa.Table:

@@ -2,11 +2,12 @@
 
 import traceback
 from collections.abc import Mapping
+from functools import partial
 
 from shardwright.dataset.ledger import LedgerRow
 from shardwright.errors import ShardwrightError, UsageError
 from shardwright.memory import lacks_memory
-from shardwright.samples.code import Code
+from shardwright.samples.schema import OwnFilter
 from shardwright.samples.thresholds import Verdict
 
 RULE = "filter.function"
@@ -14,8 +15,8 @@ _LONGEST_REASON = 64
 
 
 class UserFilter:
-    def __init__(self, code: Code, members: Mapping[str, str]) -> None:
-        self._function, self._members = code.load(), members
+    def __init__(self, own: OwnFilter, members: Mapping[str, str]) -> None:
+        self._function, self._members = partial(own.code.load(), **own.options), members
 
     def judge(self, row: LedgerRow, content: Mapping[str, bytes]) -> Verdict | None:
         from shardwright.loading.decode import decode

@@ -1,6 +1,7 @@
 """Jobs on a Dask cluster: each in a thread there, which drives one worker process of its own."""
 
 import pickle
+import shutil
 import tempfile
 import threading
 import uuid
@@ -77,7 +78,10 @@ def _on_dask(run: str, context: object, call: bytes) -> tuple[Any, int]:
     if (key := (run, threading.get_ident())) not in _pools:
         _close(lambda other: other[1] == key[1])  # which a killed run may have left
         scratch = tempfile.TemporaryDirectory(prefix="shardwright-", ignore_cleanup_errors=True)
-        _pools[key] = WorkerPool(1, Path(scratch.name)), scratch
+        _pools[key] = (
+            WorkerPool(1, Path(scratch.name), Path(tempfile.gettempdir(), f"shardwright-models-{run}")),
+            scratch,
+        )
     job, item = pickle.loads(call)
     rows: list[int] = []
     with explained_disk_faults():
@@ -93,3 +97,5 @@ def _close(chosen: Callable[[tuple[str, int]], bool]) -> None:
     for pool, scratch in filter(None, [_pools.pop(key, None) for key in list(_pools) if chosen(key)]):
         pool.close()
         scratch.cleanup()
+        if all(other.models != pool.models for other, _ in list(_pools.values())):
+            shutil.rmtree(pool.models, ignore_errors=True)

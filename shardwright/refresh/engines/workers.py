@@ -23,8 +23,9 @@ _PRELOAD = "shardwright.refresh.building.stages"
 class WorkerPool:
     """Processes, and a scratch folder that they can reach."""
 
-    def __init__(self, size: int, scratch: Path) -> None:
-        self.size, self.scratch = size, scratch
+    def __init__(self, size: int, scratch: Path, models: Path | None = None) -> None:
+        """Pools of one machine that are given the same folder for `models` share their copies."""
+        self.size, self.scratch, self.models = size, scratch, models or scratch / "models"
         self._pool = Pool(size, _PRELOAD, scratch)
         self.start, self.close = self._pool.start, self._pool.close
         self._lock = Lock()

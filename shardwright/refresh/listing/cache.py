@@ -13,6 +13,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,7 +21,8 @@ from shardwright import urls
 from shardwright.dataset import listings
 from shardwright.dataset.store import Store
 from shardwright.dataset.tar import checksum
-from shardwright.refresh.listing.blocks import pack
+from shardwright.refresh.listing.blocklist import RULE, Blocklists
+from shardwright.refresh.listing.blocks import pack, unpack
 from shardwright.refresh.listing.crew import Crew
 from shardwright.sources.layout import Layout
 from shardwright.sources.lines import GZIP_ERRORS
@@ -44,7 +46,7 @@ def key_of(layout: Layout, where: SourcePath) -> str:
     settings = [
         _code(),
         [layout.name, where.url, where.split, where.findings.root, recipe.sources.index(where.source)],
-        where.source.model_dump(mode="json", exclude={"immutable"}),
+        where.source.model_dump(mode="json", exclude={"immutable", "filter"}),
         [recipe.limits.line, recipe.limits.file_size, recipe.limits.expansion],
         [[name, rule.model_dump(mode="json")] for name, rule in recipe.filter.columns.items()],
         [recipe.splits.by, recipe.text.allow_missing, recipe.text.tokenizer == "bytes"],
@@ -60,15 +62,15 @@ def _code() -> str:
 
 
 class ListingCache:
-    def __init__(self, store: Store, crew: Crew, scratch: Path) -> None:
-        self._store, self._crew, self._scratch = store, crew, scratch
+    def __init__(self, store: Store, crew: Crew, scratch: Path, blocklists: Blocklists) -> None:
+        self._store, self._crew, self._scratch, self._blocklists = store, crew, scratch, blocklists
         self._entries: dict[str, Entry] = {}
         self._unsaved: dict[str, list[Path]] = {}
 
     def fetch(self, key: str, where: SourcePath) -> list[Path] | None:
         """The file's blocks, in scratch, if they still hold. `where` then has its findings."""
         entry = self._index.get(key)
-        if entry is None or not self._still_holds(entry):
+        if entry is None or not self._still_holds(entry) or not self._blocklists.have(entry["blocked_by"]):
             return None
         blocks = list(self._crew.in_order(self._download, entry["blocks"]))
         if None in blocks:
@@ -87,6 +89,27 @@ class ListingCache:
         named = [*entry["marks"], *entry["probes"]]
         if not any(map(urls.holds_credentials, named)) and self._still_holds(entry):
             self._entries[key], self._unsaved[key] = entry, blocks
+
+    def erase(self, key: str, rows: list[int], blocked_by: list[str]) -> None:
+        """Some of a file's rows, by their places in it. They stay erased while those entries stand in a blocklist."""
+        if (entry := self._entries.get(key)) is None:
+            return
+        blocks, first = list[Path](), 0
+        for path in self._unsaved.get(key) or map(self._download, entry["blocks"]):
+            if path is None:
+                self.drop(key)
+                return
+            table = unpack(path.read_bytes())
+            is_blocked, first = np.isin(np.arange(first, first + len(table)), rows), first + len(table)
+            if is_blocked.any():
+                rules = pc.if_else(is_blocked, RULE, table["rule"])
+                path = self._in_scratch(
+                    pack(_erased(table.set_column(table.column_names.index("rule"), "rule", rules)))
+                )
+            blocks.append(path)
+        names = [block.name.partition("-")[2] for block in blocks]
+        self._entries[key] = entry | {"blocks": names, "blocked_by": sorted({*entry["blocked_by"], *blocked_by})}
+        self._unsaved[key] = blocks
 
     def drop(self, key: str) -> None:
         self._entries.pop(key, None)
@@ -151,6 +174,7 @@ def _erased(table: pa.Table) -> pa.Table:
 def _entry_of(findings: Findings, blocks: Iterable[str]) -> Entry:
     return {
         "blocks": list(blocks),
+        "blocked_by": [],
         "marks": findings.marks,
         "probes": findings.probes,
         "warnings": list(findings.warnings),

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright.progress import count
-from shardwright.recipe.models import ColumnFilter, Recipe, column_name
+from shardwright.recipe.filters import ColumnFilter, Filter
+from shardwright.recipe.models import column_name
 from shardwright.sources.row import Row, as_name, as_number
 
 
@@ -65,8 +66,8 @@ def _composed(*words: str) -> set[str]:
     return {unicodedata.normalize("NFC", word) for word in words}
 
 
-def conditions_of(recipe: Recipe, matched: set[tuple[str, str]]) -> list[Condition]:
-    return [Condition(name, settings, matched) for name, settings in recipe.filter.columns.items()]
+def conditions_of(settings: Filter, matched: set[tuple[str, str]]) -> list[Condition]:
+    return [Condition(name, own, matched) for name, own in settings.columns.items()]
 
 
 def exclude(row: Row, conditions: Sequence[Condition]) -> str | None:

@@ -3,7 +3,8 @@
 Its columns are n, id, key and files, with the reason and the detail of a row that is rejected already.
 """
 
-from shardwright.dataset.database import Database, digest
+from shardwright.dataset.database import Database
+from shardwright.dataset.sql import digest
 from shardwright.progress import count
 from shardwright.refresh.partitions import create_by_partition
 
@@ -100,15 +101,17 @@ FROM named LEFT JOIN repeats USING (n)
 """
 
 
-def identify(db: Database, kind: str) -> list[str]:
-    """Reads `listed` and `parent`. Returns warnings."""
+def identify(db: Database) -> None:
+    """Reads `listed` and `parent`."""
     for step in (_CUTS, _LONG_NAME, _PUBLISHED_LONG, _SHARING_AN_ID, _RENAMED, _NAMED, _VARIANTS, _REPEATS):
         db.run(step)
     create_by_partition(db, "identified", _IDENTIFIED)
-    return _warnings(db, kind) if db.value("SELECT count(*) FROM repeats") else []
 
 
-def _warnings(db: Database, kind: str) -> list[str]:
+def identity_warnings(db: Database, kind: str) -> list[str]:
+    if not db.value("SELECT count(*) FROM repeats"):
+        return []
+
     def find(condition: str, counted: str = "*") -> tuple[int, str]:
         sql = f"SELECT count({counted}), min(id) FROM repeats JOIN identified USING (n) WHERE {condition}"
         number, example = db.run(sql)[0]

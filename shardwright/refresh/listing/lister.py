@@ -13,6 +13,7 @@ from shardwright.dataset.database import Database
 from shardwright.progress import Counter
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.listing import blocks
+from shardwright.refresh.listing.blocklist import Blocklists
 from shardwright.refresh.listing.cache import ListingCache, key_of
 from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.file_stats import with_local_stamps
@@ -34,6 +35,9 @@ SELECT n >> {_ROW_BITS} FROM excluded SEMI JOIN repeated USING (twin)
 UNION SELECT n >> {_ROW_BITS} FROM listed WHERE rule NOT NULL AND split_group NOT NULL
     AND split_group IS DISTINCT FROM speaker
 """
+_NEWLY_BLOCKED = f"""
+SELECT n >> {_ROW_BITS}, list(n & {2**_ROW_BITS - 1}), list(DISTINCT entry) FROM blocked WHERE is_new GROUP BY ALL
+"""
 
 
 @dataclass
@@ -48,10 +52,11 @@ class Input:
 
 
 class Lister:
-    def __init__(self, attempt: Attempt, crew: Crew) -> None:
+    def __init__(self, attempt: Attempt, crew: Crew, blocklists: Blocklists) -> None:
         self._db, self._options, self._crew = attempt.db, attempt.run.options, crew
         self._has_parent = attempt.parent is not None
-        self._cache = ListingCache(attempt.run.store, crew, attempt.db.scratch)
+        self._blocklists, self._files = blocklists, list[Input]()
+        self._cache = ListingCache(attempt.run.store, crew, attempt.db.scratch, blocklists)
         self._undivided = Lock()  # they use this process alone, and may hold a whole document in memory
         self._listed = _Listed(attempt.db)
 
@@ -74,18 +79,33 @@ class Lister:
                 self._cache.add(key, where.findings, set_aside)
         return file
 
-    def finish(self, files: Iterable[Input]) -> list[str]:
-        """Completes `listed`, saves the cache, and returns the names of the blocks in it."""
+    def finish(self, files: Iterable[Input]) -> None:
+        """Completes `listed`."""
         self._listed.flush()
-        files = [file for file in files if file.where.recipe.filter.columns and self._key(file) in self._cache]
-        numbers = {number for (number,) in self._db.run(_NOT_ERASABLE)} if files else set()
-        for file in (file for file in files if file.number in numbers):
+        self._files = list(files)
+        for file in self._not_erasable():
             self._cache.drop(self._key(file))
             if file.from_cache:  # another file has come to repeat one of its excluded rows
                 self._db.run(f"DELETE FROM listed WHERE n >> {_ROW_BITS} = {file.number}")
                 self._read(Input(file.number, file.layout, file.where.afresh(), file.progress))
                 self._listed.flush()
-        return [] if self._options.dry_run else self._cache.save()
+
+    def save_cache(self) -> list[str]:
+        """Once the blocklists have been applied. Returns the names of its blocks."""
+        if self._options.dry_run:
+            return []
+        if self._blocklists and (blocked := self._db.run(_NEWLY_BLOCKED)):
+            for file in self._not_erasable():
+                self._cache.drop(self._key(file))
+            for number, rows, entries in blocked:
+                self._cache.erase(self._key(self._files[number]), rows, entries)
+        return self._cache.save()
+
+    def _not_erasable(self) -> list[Input]:
+        filtered = (file for file in self._files if self._blocklists or file.where.recipe.filter.columns)
+        files = [file for file in filtered if self._key(file) in self._cache]
+        numbers = {number for (number,) in self._db.run(_NOT_ERASABLE)} if files else set()
+        return [file for file in files if file.number in numbers]
 
     def _key(self, file: Input) -> str:
         return key_of(file.layout, file.where)

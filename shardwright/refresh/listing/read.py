@@ -17,13 +17,14 @@ from shardwright.sources.discovery import add_findings, discover
 from shardwright.sources.source_path import Findings
 
 
-def read_sources(attempt: Attempt, crew: Crew) -> tuple[dict[str, Findings], list[str], list[str]]:
-    """Returns what each source showed, warnings, and the blocks of the cache that hold these rows."""
-    recipe, lister, inputs = attempt.run.recipe, Lister(attempt, crew), list[Input]()
+def read_sources(attempt: Attempt, crew: Crew, lister: Lister) -> tuple[dict[str, Findings], list[str]]:
+    """Returns what each source showed, and warnings."""
+    recipe, inputs, filters = attempt.run.recipe, list[Input](), attempt.run.recipe.filters
     findings = {source.name: Findings() for source in recipe.sources}
     for source, found in zip(recipe.sources, findings.values(), strict=True):
         progress = Counter(f"Listing {source.name}", 0)
-        discovered = discover(attempt.run.store.storage, recipe, source, found)
+        with_its_filter = recipe.model_copy(update={"filter": filters[source.name]})
+        discovered = discover(attempt.run.store.storage, with_its_filter, source, found)
         own = [Input(number, *item, progress) for number, item in enumerate(discovered, len(inputs))]
         for listed in crew.in_order(lister.add, own):
             add_findings(found, listed.layout, listed.where)
@@ -34,13 +35,15 @@ def read_sources(attempt: Attempt, crew: Crew) -> tuple[dict[str, Findings], lis
     _check_columns(recipe, findings)
     warnings = [warning for found in findings.values() for warning in found.warnings]
     excluded = {value for found in findings.values() for value in found.excluded_values}
-    warnings += [warning for condition in conditions_of(recipe, excluded) for warning in condition.warnings()]
-    return findings, warnings, lister.finish(inputs)
+    for settings in (recipe.filter, *(source.filter for source in recipe.sources if source.filter)):
+        warnings += [warning for condition in conditions_of(settings, excluded) for warning in condition.warnings()]
+    lister.finish(inputs)
+    return findings, warnings
 
 
 def _check_columns(recipe: Recipe, findings: dict[str, Findings]) -> None:
     seen_columns = {column for found in findings.values() for column in found.seen_columns}
-    wanted = {f"filter.columns.{name}": name for name in recipe.filter.columns}
+    wanted = {f"filter.columns.{name}": name for own in recipe.filters.values() for name in own.columns}
     wanted |= {
         f"sources.{i}.keep": name
         for i, source in enumerate(recipe.sources)

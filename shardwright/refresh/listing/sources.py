@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from shardwright.progress import count, log
 from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.listing.blocklist import Blocklists
 from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.files import look_up_files
-from shardwright.refresh.listing.identity import identify
+from shardwright.refresh.listing.identity import identify, identity_warnings
 from shardwright.refresh.listing.kind import settle_kind
+from shardwright.refresh.listing.lister import Lister
 from shardwright.refresh.listing.read import read_sources
 from shardwright.sources.source_path import Findings
 
@@ -27,10 +29,15 @@ def list_rows(attempt: Attempt) -> Listing:
     run, db = attempt.run, attempt.db
     before = attempt.parent.info if attempt.parent else None
     crew = Crew(run.engine, run.threads)
-    findings, warnings, cached = read_sources(attempt, crew)
+    blocklists = Blocklists(db, run.store.storage, run.recipe)
+    lister = Lister(attempt, crew, blocklists)
+    findings, warnings = read_sources(attempt, crew, lister)
     kind, about_the_kind = settle_kind(db, run.recipe, before.kind if before else None)
     warnings += about_the_kind
-    warnings += identify(db, kind)
+    identify(db)
+    warnings += blocklists.apply()
+    warnings += identity_warnings(db, kind)
+    cached = lister.save_cache()
     warnings += look_up_files(db, crew, run.store.storage, run.recipe, None if run.options.recheck else before)
     rows = db.value("SELECT count(*) FROM listed")
     log.info("Listed %s (%s).", count(rows, "row"), "; ".join(found.layout for found in findings.values()))

@@ -12,6 +12,9 @@ from shardwright.refresh.planning.rejudge import FROM_TEXT, rejudge
 from shardwright.samples.schema import SampleSchema
 from shardwright.storage import Storage
 
+REJECTED = """status = 'rejected', action = NULL, old_candidate = NULL, shard = NULL, "offset" = NULL, size = NULL,
+    checksum = NULL"""
+"""For a later step that updates a row of `state`."""
 _PLACE = ("shard", '"offset"', "size", "checksum")
 _ABOUT_THE_MEDIA = ("unreadable", "truncated", "empty", "too_large")
 _MAY_PASS = ("missing", "crashed", "timeout")

@@ -1,6 +1,7 @@
 """dedup: true. Of the samples in `state` that are equal in media, companion, text and label, one stays."""
 
 from shardwright.dataset.database import Database
+from shardwright.refresh.planning.compare import REJECTED
 
 # The first release did not hash masks and reference clips. A worker does, as it takes a sample from its old shard.
 _WITH_COMPANION_UNHASHED = """
@@ -21,9 +22,8 @@ WINDOW same AS (PARTITION BY media_hash, companion, text_hash ORDER BY starts_wi
 QUALIFY row_number() OVER same > 1
 """
 _REJECT = f"""
-UPDATE state SET status = 'rejected', reason = 'duplicate', rule = 'dedup', duplicate_of = original,
-    detail = 'it has the same media, text and label as ' || original,
-    action = NULL, old_candidate = NULL, shard = NULL, "offset" = NULL, size = NULL, checksum = NULL
+UPDATE state SET reason = 'duplicate', rule = 'dedup', duplicate_of = original, {REJECTED},
+    detail = 'it has the same media, text and label as ' || original
 FROM ({_COPIES}) copies WHERE copies.n = state.n
 """
 

@@ -24,6 +24,7 @@ from shardwright.samples.classes import Classes, assign_ids
 from shardwright.samples.schema import SampleSchema, make_schema
 from shardwright.samples.tokenizer_files import load_tokenizer
 from shardwright.samples.tokens import Dictionary, Tokenizer
+from shardwright.scores.identity import check_inputs, identify_scores
 
 TryRows = Callable[[BuildContext, pa.Table], pa.Table]
 """Makes samples of some tasks without storing them, and gives their rows of the ledger."""
@@ -49,6 +50,7 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
     given = attempt.parent.info.ids_given if attempt.parent else Ids()
     tokenizer = load_tokenizer(run.recipe.text, store.storage, given.tokenizer)
     encoder = identify_encoder(run.recipe)
+    scores = identify_scores(run.recipe, listing.kind)
     condemned = store.log.condemned(attempt.entry)
     allows_broken = "broken" in run.options.allow or run.recipe.gates.max_broken >= 1
     previous = Previous(db, store, attempt.parent, condemned)
@@ -57,7 +59,7 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
     estimate_nothing(db)
 
     def prepare(members: set[str], which: str = "true") -> BuildContext:
-        schema = make_schema(run.recipe, listing.kind, members, tokenizer, encoder)
+        schema = make_schema(run.recipe, listing.kind, members, tokenizer, encoder, scores)
         fingerprint(db, schema, classes.ids if "label" in members else {}, which)
         return BuildContext(schema, store, condemned, allows_broken)
 
@@ -76,6 +78,7 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
         return is_stored or learn(context, "(FROM state WHERE action NOT NULL)")
 
     members = choose_members(db, keeps_any)
+    check_inputs(scores, members)
     if "label" not in members:
         classes = assign_ids([], class_list, given.classes)
     context = prepare(members)

@@ -15,14 +15,14 @@ from shardwright.samples.thresholds import Verdict
 
 _PROBES = 3
 _SCHEMA = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in Verdict._fields)])
-_CLAIM = ("duration", "ref_duration", "num_tokens", "text")
+_CLAIM = ("source", "duration", "ref_duration", "num_tokens", "text")
 _CLAIM_SCHEMA = pa.schema(
-    [*zip(_CLAIM, (pa.float64(), pa.float64(), pa.int64(), pa.string()), strict=True), *list(_SCHEMA)[1:]]
+    [*zip(_CLAIM, (pa.string(), pa.float64(), pa.float64(), pa.int64(), pa.string()), strict=True), *list(_SCHEMA)[1:]]
 )
 _WITH_A_DURATION = "(FROM rows WHERE reason IS NULL AND duration > 0 AND duration < 1e12)"
-_DURATIONS = f"SELECT n, duration, ref_duration, 0 AS num_tokens, NULL::TEXT AS text FROM {_WITH_A_DURATION}"
+_DURATIONS = f"SELECT n, source, duration, ref_duration, 0 AS num_tokens, NULL::TEXT AS text FROM {_WITH_A_DURATION}"
 _DURATIONS_AND_TEXTS = f"""
-SELECT n, r.duration, r.ref_duration, p.num_tokens, CASE WHEN p.num_tokens IS NULL THEN l.text END AS text
+SELECT n, r.source, r.duration, r.ref_duration, p.num_tokens, CASE WHEN p.num_tokens IS NULL THEN l.text END AS text
 FROM {_WITH_A_DURATION} r JOIN listed l USING (n)
 LEFT JOIN (SELECT key, labels_fingerprint, max(num_tokens) AS num_tokens FROM previous GROUP BY ALL) p
     USING (key, labels_fingerprint)
@@ -58,20 +58,26 @@ def estimate_nothing(db: Database) -> None:
 
 def estimate(db: Database, schema: SampleSchema, learn: Callable[[str], object]) -> list[str]:
     """Returns warnings. `learn` decodes the rows of a table, and adds what it finds to `previous`."""
-    if schema.kind != "audio" or not schema.thresholds:
+    thresholds = {source: own.thresholds for source, own in schema.filters.items()}
+    if schema.kind != "audio" or not any(own.bound_sizes for own in thresholds.values()):
         return []
     rate = schema.recipe.audio.sample_rate
 
-    def judge(text: str | None, tokens: int | None, samples: int, reference: int, estimated: bool) -> Verdict | None:
-        if tokens is None and schema.thresholds.count_tokens:
+    def judge(
+        source: str, text: str | None, tokens: int | None, samples: int, reference: int, estimated: bool
+    ) -> Verdict | None:
+        if tokens is None and thresholds[source].count_tokens:
             tokens = tokenize(schema, text).num_tokens
-        return schema.thresholds.judge(Extent(tokens or 0, samples, reference), estimated)
+        return thresholds[source].judge(Extent(tokens or 0, samples, reference), estimated)
 
-    def judge_claim(seconds: float, reference: float | None, tokens: int | None, text: str | None) -> Verdict | None:
-        return judge(text, tokens, round(seconds * rate), round(min(max(reference or 0, 0), 1e12) * rate), True)
+    def judge_claim(
+        source: str, seconds: float, reference: float | None, tokens: int | None, text: str | None
+    ) -> Verdict | None:
+        return judge(source, text, tokens, round(seconds * rate), round(min(max(reference or 0, 0), 1e12) * rate), True)
 
     # Many rows make the same claim, and each claim is judged once.
-    db.run(f"CREATE TABLE claims AS {_DURATIONS_AND_TEXTS if schema.thresholds.count_tokens else _DURATIONS}")
+    count_tokens = any(own.count_tokens for own in thresholds.values())
+    db.run(f"CREATE TABLE claims AS {_DURATIONS_AND_TEXTS if count_tokens else _DURATIONS}")
     db.create("failed_claims", _CLAIM_SCHEMA.empty_table())
     for batch in db.batches(f"SELECT DISTINCT {', '.join(_CLAIM)} FROM claims"):
         failed = [(*claim, *verdict) for claim in batch if (verdict := judge_claim(*claim))]
@@ -84,7 +90,7 @@ def estimate(db: Database, schema: SampleSchema, learn: Callable[[str], object])
     learn(_UNSEEN)
     wrong = {}
     for source, name, claimed, text, samples, reference in db.run(_SEEN):
-        if source not in wrong and judge(text, None, samples, reference or 0, False) is None:
+        if source not in wrong and judge(source, text, None, samples, reference or 0, False) is None:
             wrong[source] = (
                 f"The durations of the source {source} are wrong, and were ignored: {name} lasts "
                 f"{samples / rate:.2f} s, not {claimed:g}. They should be in seconds."

@@ -8,7 +8,8 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from shardwright.dataset.database import Database, digest, literal
+from shardwright.dataset.database import Database
+from shardwright.dataset.sql import digest, literal
 from shardwright.recipe import Recipe
 from shardwright.refresh.partitions import create_by_partition
 from shardwright.samples.maker import NO_TEXT
@@ -17,15 +18,15 @@ from shardwright.samples.schema import SampleSchema
 _OF_MEDIA = digest("files", "stamp", "$media_settings")
 _OF_LABELS = digest(
     "id", "path", "text", "text_stamp || encoding", "label_id", "speaker", "dataset_id", "is_prompt", "extra",
-    "$label_settings",
+    "label_settings",
 )  # fmt: skip
 _ROWS = f"""
 WITH joined AS (
-    SELECT l.* EXCLUDE (id, stamp, reason, detail), i.* EXCLUDE (n), c.id AS label_id, encoding,
+    SELECT l.* EXCLUDE (id, stamp, reason, detail), i.* EXCLUDE (n), c.id AS label_id, encoding, label_settings,
         f.stamp, f.source_bytes, f.reason AS file_reason, f.detail AS file_detail,
         $needs_text AND text_url IS NULL AND is_blank(text) AS lacks_text,
         ('0x' || md5($salt || chr(31) || coalesce(l.split_group, l.file))[:13])::BIGINT / 16 ^ 13 AS draw
-    FROM listed l JOIN identified i USING (n) JOIN files f USING (n) JOIN encodings USING (source)
+    FROM listed l JOIN identified i USING (n) JOIN files f USING (n) JOIN source_settings USING (source)
     LEFT JOIN class_ids c ON c.label = CASE WHEN l.rule IS NULL THEN l.label END
     WHERE {{which}}
 )
@@ -44,7 +45,15 @@ def fingerprint(db: Database, schema: SampleSchema, class_ids: dict[str, int], w
     recipe = schema.recipe
     labels, ids = pa.array(class_ids, pa.string()), pa.array(class_ids.values(), pa.int64())
     db.create("class_ids", pa.table({"label": labels, "id": ids}))
-    db.create("encodings", pa.Table.from_pylist([{"source": s.name, "encoding": s.encoding} for s in recipe.sources]))
+    settings = [
+        {
+            "source": source.name,
+            "encoding": source.encoding,
+            "label_settings": schema.fingerprints.assemble[source.name],
+        }
+        for source in recipe.sources
+    ]
+    db.create("source_settings", pa.Table.from_pylist(settings))
     create_by_partition(
         db,
         "rows",
@@ -53,7 +62,6 @@ def fingerprint(db: Database, schema: SampleSchema, class_ids: dict[str, int], w
         no_text=NO_TEXT,
         salt=recipe.splits.salt,
         media_settings=schema.fingerprints.decode,
-        label_settings=schema.fingerprints.assemble,
     )
 
 

@@ -15,7 +15,7 @@ SELECT sum(hash(hash(key, split, reason, rule, file_reason,
     CASE WHEN reason IS NULL THEN hash(media_fingerprint, labels_fingerprint, duration, ref_duration) END)))
 FROM rows
 """
-# What the sources' settings do shows in the rows, and the others do not bear on the plan.
+# What the sources' settings do shows in the rows, their filters aside, and the others do not bear on the plan.
 _OTHER_SETTINGS = {"sources", "destination", "storage_options", "validation", "gates"}
 _TO_TRY_AGAIN = """
 SELECT count(*) > 0 FROM new_results
@@ -39,6 +39,15 @@ def has_same_inputs(attempt: Attempt, design: Design) -> bool:
 
 
 def _fingerprint(db: Database, design: Design) -> str:
-    settings = design.schema.recipe.model_dump(mode="json", exclude=_OTHER_SETTINGS)
-    inputs = [db.value(_ROWS), settings, design.classes.names, design.classes.ids, version("shardwright")]
+    recipe = design.schema.recipe
+    settings = recipe.model_dump(mode="json", exclude=_OTHER_SETTINGS)
+    settings["sources"] = {one.name: one.filter.model_dump(mode="json") for one in recipe.sources if one.filter}
+    inputs = [
+        db.value(_ROWS),
+        settings,
+        design.schema.code,
+        design.classes.names,
+        design.classes.ids,
+        version("shardwright"),
+    ]
     return checksum(json.dumps(inputs, sort_keys=True).encode())

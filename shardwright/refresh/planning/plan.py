@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from shardwright.recipe.changes import changed_settings
+from shardwright.recipe.filters import recorded_filters
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.planning.assign import assign
 from shardwright.refresh.planning.compare import compare
 from shardwright.refresh.planning.dedup import reject_copies
 from shardwright.refresh.planning.design import Design
 from shardwright.refresh.planning.previous import ShardCandidate
+from shardwright.refresh.planning.scores import find_unscored, judge_scores
 from shardwright.refresh.planning.tasks import create_tasks
 
 
@@ -19,21 +20,29 @@ class Plan:
     units: int
     rows: int
     """In all units."""
+    unscored: int = 0
+    """Rows whose scores are still to be measured. Unless the run is dry, there are no units until they are."""
 
 
 def plan(attempt: Attempt, design: Design, remix: bool = False) -> Plan:
-    db, schema = attempt.db, design.schema
-    compare(db, attempt.run.store.storage, schema, same_thresholds=_has_same_filter(attempt))
+    db, schema, is_dry = attempt.db, design.schema, attempt.run.options.dry_run
+    compare(db, attempt.run.store.storage, schema, same_thresholds=_has_same_filters(attempt))
+    if schema.scores:
+        judge_scores(db, schema)
+    if schema.recipe.dedup == "near":
+        from shardwright.refresh.planning.near_copies import reject_near_copies  # which imports the codecs
+
+        reject_near_copies(db, schema.kind)
     if schema.recipe.dedup:
         reject_copies(db)
+    unscored = find_unscored(db, schema) if schema.scores else 0
+    if unscored and not is_dry:
+        return Plan([], 0, 0, unscored)
     kept_shards, units = assign(db, schema, design.previous.candidates, remix)
-    if units and not attempt.run.options.dry_run:
-        create_tasks(db)
-    return Plan(kept_shards, units, db.value("SELECT count(*) FROM work"))
+    if units and not is_dry:
+        create_tasks(db, with_scores=bool(schema.scores))
+    return Plan(kept_shards, units, db.value("SELECT count(*) FROM work"), unscored)
 
 
-def _has_same_filter(attempt: Attempt) -> bool:
-    if attempt.parent is None:
-        return False
-    changes = changed_settings(attempt.parent.info.recipe, attempt.run.recipe.model_dump(mode="json"))
-    return not any(key.startswith("filter.") for key in changes)
+def _has_same_filters(attempt: Attempt) -> bool:
+    return attempt.parent is not None and recorded_filters(attempt.parent.info.recipe) == attempt.run.recipe.filters

@@ -36,11 +36,12 @@ WHERE m.media_hash NOT NULL AND (NOT same_labels OR (
 
 
 def rejudge(db: Database, storage: Storage, schema: SampleSchema, same_thresholds: bool) -> None:
-    """Reads `matched`. Without thresholds or dedup, nothing hangs on the answer before a worker gives it."""
+    """Reads `matched`. Without thresholds, scores or dedup, nothing hangs on the answer before a worker gives it."""
     db.create("judged", _SCHEMA.empty_table())
-    if not schema.thresholds and not schema.recipe.dedup:
+    has_thresholds = any(own.thresholds.bound_sizes for own in schema.filters.values())
+    if not (has_thresholds or schema.scores or schema.recipe.dedup):
         return
-    facts = {"has_thresholds": bool(schema.thresholds), "same_thresholds": same_thresholds}
+    facts = {"has_thresholds": has_thresholds, "same_thresholds": same_thresholds}
     with ThreadPoolExecutor(32) as threads:
         for batch in db.batches(_MEASURED, encoder=schema.fingerprints.encode, **facts):
             files = {n: threads.submit(storage.read_stamped, url) for n, *_, url in batch if url}
@@ -66,7 +67,7 @@ def _judge(
         text = tokenize(schema, given)
         text_hash, tokens, unknown = text.hash_with(label), text.num_tokens, text.unknown_tokens
     extent = Extent(tokens or 0, *(value or 0 for value in measures))
-    verdict = schema.thresholds.judge(extent)
+    verdict = schema.filters[source].thresholds.judge(extent)
     if verdict is None and same_labels:
         return None
     return n, *(verdict or (None, None, None)), text_hash, measure(extent, schema.recipe), tokens, unknown

@@ -1,4 +1,4 @@
-"""The view `ledger`: `settled`, with each row's text, its duration and its columns in `keep`.
+"""The view `ledger`: `settled`, with each row's text, its duration, its scores and its columns in `keep`.
 
 An excluded row gets none of them, since an exclusion may be an erasure.
 """
@@ -8,14 +8,16 @@ from functools import partial
 
 import pyarrow as pa
 
-from shardwright.dataset.database import Database, identifier
-from shardwright.dataset.ledger import ROW_COLUMNS
+from shardwright.dataset.database import Database
+from shardwright.dataset.ledger import ROW_COLUMNS, SCORE_RECORDS
+from shardwright.dataset.sql import identifier
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
 from shardwright.refresh.planning.design import Design
 from shardwright.refresh.planning.previous import Origin
 from shardwright.refresh.publishing.kept_columns import kept_columns
 from shardwright.samples.maker import decode_text
+from shardwright.samples.schema import SampleSchema
 from shardwright.samples.tokens import normalise
 from shardwright.storage import Storage
 
@@ -35,11 +37,16 @@ WHERE text_url NOT NULL AND reason IS NULL
 _LEDGER = """
 CREATE VIEW ledger AS
 WITH with_text AS (
-    SELECT s.*, l.extra,
+    SELECT s.*, n, l.extra,
         coalesce(t.text, l.text, CASE WHEN {has_text} AND status = 'kept' AND text_url IS NULL THEN '' END) AS text
     FROM settled s JOIN identified USING (key) LEFT JOIN described l USING (n) LEFT JOIN texts t USING (n))
-SELECT {columns}, CASE WHEN text <> '' THEN 'source' END AS text_origin, num_samples / {rate} AS duration {kept}
-FROM with_text
+SELECT {columns}, CASE WHEN text <> '' THEN 'source' END AS text_origin, num_samples / {rate} AS duration {others}
+FROM with_text {scores}
+"""
+# A row that cannot be decoded tonight keeps its records for when it can.
+_SCORES = """
+LEFT JOIN (SELECT * EXCLUDE (source) FROM scored) USING (n)
+LEFT JOIN (SELECT n, records AS unchecked_records FROM known_scores) USING (n)
 """
 
 
@@ -52,16 +59,27 @@ def add_catalogue(db: Database, design: Design, storage: Storage) -> dict[str, s
     if recipe.text.case or recipe.text.unicode or recipe.text.collapse_whitespace:
         for batch in db.batches("SELECT n, text FROM described WHERE text NOT NULL AND text_url IS NULL"):
             db.insert_tuples("texts", _TEXTS, [(n, normalise(text, recipe.text)) for n, text in batch])
-    kept = kept_columns(db, recipe, design.listing.findings)
+    scores = _score_columns(design.schema)
+    kept = kept_columns(db, recipe, design.listing.findings, scores)
+    others = scores | {column.name: column.sql for column in kept}
     db.run(
         _LEDGER.format(
             has_text=design.schema.tokenizer is not None,
             columns=", ".join(map(identifier, ROW_COLUMNS)),
             rate=recipe.audio.sample_rate,
-            kept="".join(f", {column.sql} AS {identifier(column.name)}" for column in kept),
+            others="".join(f", {sql} AS {identifier(name)}" for name, sql in others.items()),
+            scores=_SCORES if scores else "",
         )
     )
     return {column.name: column.type for column in kept}
+
+
+def _score_columns(schema: SampleSchema) -> dict[str, str]:
+    """In SQL a NaN is above every number, so a score that is not finite stands as NULL."""
+    if not schema.scores:
+        return {}
+    values = {name: f"if(isfinite(score_{name}::DOUBLE), score_{name}::DOUBLE, NULL)" for name in schema.score_names}
+    return values | {SCORE_RECORDS: "coalesce(records, unchecked_records)"}
 
 
 def _read_text_files(db: Database, recipe: Recipe, storage: Storage) -> None:

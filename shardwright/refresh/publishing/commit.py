@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from shardwright.dataset.listings import record_use
+from shardwright.dataset.score_receipts import score_receipt_urls
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import StorageError
 from shardwright.refresh.attempt import Attempt, SupersededError
@@ -43,4 +44,8 @@ def _delete_receipts(store: Store, previous: Previous) -> None:
     """The ledger now says all that they did."""
     own = (candidate.shard.name for candidate in previous.candidates if candidate.origin == Origin.THIS_RUN)
     with ThreadPoolExecutor(16) as threads:
-        list(threads.map(store.storage.delete, {*previous.receipts, *map(store.receipt_url, own)}))
+        list(
+            threads.map(
+                store.storage.delete, {*previous.receipts, *score_receipt_urls(store), *map(store.receipt_url, own)}
+            )
+        )

@@ -15,7 +15,9 @@ from shardwright.refresh.planning.inputs import inputs_to_record
 from shardwright.refresh.planning.previous import ShardCandidate
 from shardwright.refresh.publishing import gates
 from shardwright.refresh.publishing.catalogue import add_catalogue
+from shardwright.refresh.publishing.excerpts import keep_excerpts
 from shardwright.refresh.publishing.info import describe
+from shardwright.refresh.publishing.sample_warnings import score_warnings
 from shardwright.refresh.publishing.settle import is_unchanged, settle
 from shardwright.refresh.publishing.summary import Draft, summarise
 
@@ -40,6 +42,8 @@ def write_manifests(attempt: Attempt, design: Design, shards: Sequence[ShardCand
     info.inputs = inputs_to_record(db, design)
     version = Version(store, store.new_folder(info.version), info)
     write_ledger(version, db.record_batches(_IN_ORDER), db.scratch)
+    if design.schema.scores:
+        keep_excerpts(attempt, design.schema, version)
     version.write_manifests()
     return replace(draft, version=version)
 
@@ -48,6 +52,8 @@ def describe_unchanged(attempt: Attempt, design: Design) -> Draft:
     """For an attempt with the same inputs as the last version."""
     shards = design.previous.candidates
     attempt.db.run("CREATE VIEW settled AS FROM parent")
+    if names := design.schema.score_names:
+        add_ledger(attempt.db, "scored", attempt.parent, scores=names)
     no_changes = Changes(added=0, removed=0, changed=0)
     return Draft(design, shards, describe(attempt, design, [candidate.shard for candidate in shards], no_changes))
 
@@ -64,4 +70,5 @@ def _pass_gates(attempt: Attempt, draft: Draft) -> None:
         before = gates.side_of(attempt.parent.info, "last_ledger")
     after = gates.side_of(draft.info, "ledger")
     if problems := list(gates.problems(attempt.db, before, after, attempt.run.options.allow)):
-        raise BlockedError(" ".join([*problems, *draft.design.listing.warnings]))  # which may name the cause
+        causes = [*draft.design.listing.warnings, *score_warnings(attempt.db, draft.design.schema)]
+        raise BlockedError(" ".join([*problems, *causes]))

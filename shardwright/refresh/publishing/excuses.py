@@ -3,23 +3,39 @@
 The excuses are SQL conditions on `old`, a sample of the last version, and `new`, its row now.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from shardwright.dataset.database import literal
+from shardwright.dataset.sql import literal
 from shardwright.recipe.changes import changed_settings
+from shardwright.recipe.filters import ColumnFilter, Filter, recorded_filters
 from shardwright.recipe.models import split_name
-from shardwright.samples.thresholds import THRESHOLDS
+from shardwright.samples.schema import function_key
+from shardwright.samples.scores import SIGNATURE
+from shardwright.samples.thresholds import THRESHOLDS, score_thresholds
 
 # The sections whose settings show in a sample, and so in what a user's filter or an encoder makes of it.
 _SHAPES_A_SAMPLE = ("audio", "image", "text", "length", "encoder")
+_SHAPES_A_SCORE = ("audio", "image", "text.unicode", "text.case", "text.collapse_whitespace")
 
 
 class Excuses:
-    def __init__(self, before: Mapping[str, Any], after: Mapping[str, Any], function_edited: bool) -> None:
-        """Of two recorded recipes. `function_edited` says that the code of filter.function differs."""
-        self._before, self._after, self._function_edited = before, after, function_edited
+    def __init__(
+        self,
+        before: Mapping[str, Any],
+        after: Mapping[str, Any],
+        old_code: Mapping[str, str],
+        new_code: Mapping[str, str],
+    ) -> None:
+        """Of two recorded recipes, and the fingerprints of their code."""
+        self._before, self._after, self._old_code, self._new_code = before, after, old_code, new_code
         self._changes = changed_settings(before, after)
+        same = (
+            key for key, own in new_code.items() if old_code.get(key) == own and not self._changed(*_SHAPES_A_SCORE)
+        )
+        self.same_scores = {key.partition(".")[2] for key in same if key.startswith("scores.")} - {SIGNATURE}
+        """Those that only a change of the data could move. `old` has each as score_NAME."""
         old, new = ({source["name"]: source["path"] for source in recipe["sources"]} for recipe in (before, after))
         arrivals = {path: name for name, path in new.items() if name not in old}
         self.renamed = {name: arrivals[path] for name, path in old.items() if name not in new and path in arrivals}
@@ -36,15 +52,13 @@ class Excuses:
         """Its source left the recipe, or a setting now rejects it."""
         excuses = [
             _among("old.source", self._dropped),
-            *self._thresholds(),
-            _among("new.rule", self._tightened_conditions()),
+            *self._by_filters(),
+            "new.rule = 'filter.blocklist'",
             f"new.reason = 'no_text' AND {self.for_lacking('text')}",
             f"new.reason = 'duplicate' AND {self._source_changed('columns.id')}",
         ]
         if self._changes.get("text.allow_missing") == (True, False):
             excuses.append("new.reason = 'no_text' AND NOT old.has_text")
-        if self._function_edited or self._changed("filter.function", *_SHAPES_A_SAMPLE):
-            excuses.append("new.rule = 'filter.function'")
         if self._changed("dedup", "splits", "audio", "image", "text") or self._has_new_source:
             excuses.append("new.rule = 'dedup'")
         if self._changed("encoder", "audio", "image"):
@@ -69,9 +83,23 @@ class Excuses:
         """Its text, say, now comes from another column."""
         return self._source_changed(f"columns.{role}")
 
-    def _thresholds(self) -> Iterable[str]:
+    def _by_filters(self) -> Iterable[str]:
+        """A source's filter excuses only that source's losses."""
+        olds, news = recorded_filters(self._before), recorded_filters(self._after)
+        sources = defaultdict(list)
+        for name in self._in_both:
+            old, new = olds[name], news[name]
+            excuses = [*self._thresholds(new), *self._scores(new), _among("new.rule", _tightened(old, new))]
+            old_code = self._old_code.get(function_key(name, _has_own_filter(self._before, name)))
+            new_code = self._new_code.get(function_key(name, _has_own_filter(self._after, name)))
+            if (old.function, old_code) != (new.function, new_code) or self._changed(*_SHAPES_A_SAMPLE):
+                excuses.append("new.rule = 'filter.function'")
+            sources[_any(excuses)].append(name)
+        return (f"{_among('new.source', names)} AND {excuse}" for excuse, names in sources.items())
+
+    def _thresholds(self, new: Filter) -> Iterable[str]:
         for threshold in THRESHOLDS:
-            if (bound := self._after["filter"].get(threshold.key)) is None:
+            if (bound := getattr(new, threshold.key)) is None:
                 continue
             by_it = f"new.rule = {literal(threshold.rule)}"
             if self._changed(*threshold.quantity.settings):
@@ -79,10 +107,13 @@ class Excuses:
             else:  # the sample as it was would have gone too
                 yield f"{by_it} AND NOT {threshold.passes_in_sql(bound, self._before['audio']['sample_rate'], 'old.')}"
 
-    def _tightened_conditions(self) -> Iterable[str]:
-        for key, (old, new) in self._changes.items():
-            if key.startswith("filter.columns.") and _is_tighter(key.rpartition(".")[2], old, new):
-                yield key
+    def _scores(self, new: Filter) -> Iterable[str]:
+        for threshold in score_thresholds(new):
+            by_it, name = f"new.rule = {literal(threshold.rule)}", threshold.score
+            yield f"{by_it} AND NOT {threshold.passes_in_sql('old.')}" if name in self.same_scores else by_it
+        for key in (key for key in self._new_code if key.startswith("scores.")):  # where it is not finite
+            name = key.partition(".")[2]
+            yield f"new.rule = {literal(key)}" + (f" AND old.score_{name} IS NULL" if name in self.same_scores else "")
 
     def _changed(self, *keys: str) -> bool:
         """Any of these keys, or any key in these sections."""
@@ -94,6 +125,18 @@ class Excuses:
     def _source_changed(self, *keys: str) -> str:
         changed = (name for name in self._in_both if self._changed(*(f"sources.{name}.{key}" for key in keys)))
         return _among("old.source", changed)
+
+
+def _has_own_filter(recipe: Mapping[str, Any], name: str) -> bool:
+    return any(source["name"] == name and source.get("filter") is not None for source in recipe["sources"])
+
+
+def _tightened(old: Filter, new: Filter) -> Iterable[str]:
+    for column, condition in new.columns.items():
+        before = old.columns.get(column, ColumnFilter())
+        for kind in ColumnFilter.model_fields:
+            if _is_tighter(kind, getattr(before, kind), getattr(condition, kind)):
+                yield f"filter.columns.{column}.{kind}"
 
 
 def _is_tighter(kind: str, old: Any, new: Any) -> bool:

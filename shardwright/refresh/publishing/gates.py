@@ -53,7 +53,7 @@ def problems(db: Database, before: Side | None, after: Side, allow: Collection[s
 
 def side_of(info: Info, ledger: str) -> Side:
     is_dictionary = bool(info.tokenizer and info.tokenizer.symbols)  # which ends even an empty text with |
-    return Side(ledger, info.recipe, info.code.get("function"), int(is_dictionary), tuple(info.kept_columns or ()))
+    return Side(ledger, info.recipe, info.code, int(is_dictionary), tuple(info.kept_columns or ()))
 
 
 def _broken(db: Database, share: float) -> Iterator[str]:

@@ -16,7 +16,7 @@ from shardwright.errors import BROKEN, DamagedError
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.planning.design import Design
 from shardwright.refresh.publishing.row_warnings import row_warnings
-from shardwright.refresh.publishing.sample_warnings import sample_warnings
+from shardwright.refresh.publishing.sample_warnings import sample_warnings, score_warnings
 
 _LIBRARIES = ("shardwright", "av", "numpy", "pillow", "soundfile", "soxr", "tokenizers")
 _COUNTS = """
@@ -49,7 +49,6 @@ def describe(attempt: Attempt, design: Design, shards: list[Shard], changes: Cha
             rejected[reason] += rows
     hours = {split: samples / (recipe.audio.sample_rate * 3600) for split, samples in audio_samples.items()}
     notes["media_in_two_splits"], leaked = db.run(_LEAKS)[0] if len(hours) > 1 else (0, None)
-    code = {"encoder": schema.encoder, "function": schema.function}
     info = Info(
         version=attempt.entry.version + 1,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -68,7 +67,8 @@ def describe(attempt: Attempt, design: Design, shards: list[Shard], changes: Cha
         classes=design.classes.names if "label" in schema.members else [],
         class_ids=design.classes.ids,
         tokenizer=schema.tokenizer.info if schema.tokenizer else None,
-        code={name: own.fingerprint for name, own in code.items() if own},
+        code=schema.code,
+        scores=schema.score_names,
         frame=_frame(attempt) if schema.encoder and shards else None,
         recipe=recipe.model_dump(mode="json"),
         libraries={name: version(name) for name in _LIBRARIES} | {"libsndfile": soundfile.__libsndfile_version__},
@@ -76,6 +76,7 @@ def describe(attempt: Attempt, design: Design, shards: list[Shard], changes: Cha
         shards=shards,
     )
     info.warnings = [*design.warnings, *sample_warnings(db, design, info, leaked), *row_warnings(db, recipe, "settled")]
+    info.warnings += score_warnings(db, schema)
     return info
 
 

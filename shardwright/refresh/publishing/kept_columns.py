@@ -1,10 +1,11 @@
 """The columns in `keep` as columns of the ledger, each with a type. `extra` holds them as JSON, as the samples do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from shardwright.dataset.database import Database, literal
+from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import COLUMNS
+from shardwright.dataset.sql import literal
 from shardwright.recipe import Recipe
 from shardwright.recipe.models import column_name
 from shardwright.sources.source_path import Findings
@@ -38,13 +39,15 @@ class KeptColumn(NamedTuple):
     """Its value, from `extra`."""
 
 
-def kept_columns(db: Database, recipe: Recipe, findings: Mapping[str, Findings]) -> list[KeptColumn]:
-    """Reads `described`."""
+def kept_columns(
+    db: Database, recipe: Recipe, findings: Mapping[str, Findings], scores: Iterable[str]
+) -> list[KeptColumn]:
+    """Reads `described`. `scores` are the names that those have taken."""
     spellings: dict[str, dict[str, None]] = {}
     for name in (name for source in recipe.sources for name in source.keep):
         spellings.setdefault(column_name(name), {})[name] = None
     typed = [source for source, found in findings.items() if found.layouts.keys() <= _TYPED_LAYOUTS]
-    columns, taken = [], set(COLUMNS)
+    columns, taken = [], {*COLUMNS, *scores}
     for names in spellings.values():
         name = next(iter(names))
         while name.lower() in taken:  # SQL ignores the letter case

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from shardwright.dataset.database import Database, identifier, literal
+from shardwright.dataset.database import Database
+from shardwright.dataset.sql import identifier, literal
 from shardwright.refresh.publishing.excuses import Excuses
 
 ALWAYS_TOLERATED = 10
@@ -38,8 +39,8 @@ class Side(NamedTuple):
     """The name of its table."""
     recipe: Mapping[str, Any]
     """As info.json records it."""
-    function: str | None = None
-    """The fingerprint of its filter.function."""
+    code: Mapping[str, str] = {}
+    """Its fingerprints, as info.json has them."""
     blank_tokens: int = 0
     """How many its tokenizer gives for no text."""
     kept_columns: tuple[str, ...] = ()
@@ -63,6 +64,7 @@ class _Group(NamedTuple):
 _SIDE = """
 CREATE OR REPLACE TABLE {name} AS
 SELECT key, source, split, status, reason, rule, length, num_samples, num_tokens, source_width, source_height, {parts}
+    {scores}
 FROM (SELECT *, {blank_tokens} AS blank_tokens FROM {ledger})
 """
 _FATES = """
@@ -88,12 +90,13 @@ GROUP BY name ORDER BY name
 
 def first_loss(db: Database, before: Side, after: Side) -> str | None:
     """The message for the plainest loss that is over gates.max_shrink."""
-    excuses = Excuses(before.recipe, after.recipe, before.function != after.function)
+    excuses = Excuses(before.recipe, after.recipe, before.code, after.code)
     share = after.recipe["gates"]["max_shrink"]
     parts = [*_PARTS, *_kept_columns(before, after)]
     has = ", ".join(f"coalesce({part.has}, false) AS has_{part.role}" for part in parts)
     for name, side in (("old_side", before), ("new_side", after)):
-        db.run(_SIDE.format(name=name, ledger=side.ledger, blank_tokens=side.blank_tokens, parts=has))
+        scores = "".join(f", {identifier(one)} AS score_{one}" for one in excuses.same_scores if side is before)
+        db.run(_SIDE.format(name=name, ledger=side.ledger, blank_tokens=side.blank_tokens, parts=has, scores=scores))
     if share < 1 and (problem := _another_dataset(before.recipe, after.recipe, excuses)):
         return f"{problem} Check the destination. {_REMEDY}"
     for column in ("source", "split"):

@@ -18,9 +18,14 @@ WHERE now.status = 'kept' AND parent.reason = 'excluded'
 """
 _WITH_AN_EXCLUDED_REFERENCE = f"""
 WITH referring AS (
-    SELECT n FROM listed WHERE ref_url IN (SELECT url FROM listed WHERE ends_with(rule, '.exclude')))
+    SELECT n FROM listed WHERE ref_url IN (SELECT url FROM listed
+        WHERE ends_with(rule, '.exclude') OR rule = 'filter.blocklist'))
 SELECT count(*), min(now.id, {_NAMED}) FROM referring JOIN rows USING (n) JOIN {{table}} now USING (key)
 WHERE now.status = 'kept'
+"""
+_IN_PLACE_OF_AN_EXCLUDED = f"""
+SELECT count(*), min(now.id, {_NAMED}) FROM {{table}} now JOIN parent USING (key)
+WHERE now.status = 'kept' AND parent.duplicate_of IN (SELECT id FROM {{table}} WHERE reason = 'excluded')
 """
 
 
@@ -67,10 +72,17 @@ def _exclusions(db: Database, recipe: Recipe, table: str) -> Iterator[str]:
     if returning:
         yield (
             f"Excluded in the last version, and now brought back: {count(returning, 'row')}, such as {example}. If "
-            "that is not meant, check filter.columns: --set replaces a list, and does not add to it."
+            "that is not meant, check filter.blocklist and filter.columns: --set replaces a list, and does not add "
+            "to it."
         )
-    if not recipe.filter.columns:
+    if not any(own.columns or own.blocklist for own in (recipe.filter, *recipe.filters.values())):
         return
+    copies, examples = db.run(_IN_PLACE_OF_AN_EXCLUDED.format(table=table))[0]
+    if copies:
+        yield (
+            f"Left out before as copies of rows that are now excluded, and kept in their place: "
+            f"{count(copies, 'row')}, such as {', '.join(examples)}. For a takedown, exclude them too."
+        )
     referring, examples = db.run(_WITH_AN_EXCLUDED_REFERENCE.format(table=table))[0]
     if referring:
         more = f" and {referring - _NAMED:,} more" if referring > _NAMED else ""

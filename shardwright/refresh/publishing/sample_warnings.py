@@ -9,6 +9,7 @@ from shardwright.progress import count
 from shardwright.recipe import Recipe
 from shardwright.refresh.planning.design import Design
 from shardwright.samples.notes import NOTES
+from shardwright.samples.schema import SampleSchema
 
 _WITH_THE_NOTE = "SELECT min(id) FROM settled WHERE status = 'kept' AND list_contains(split(notes, ' '), $name)"
 _AGAINST_THE_MANIFEST = """
@@ -17,12 +18,32 @@ SELECT count(*), min(id) FROM (
     FROM settled s JOIN rows r USING (key) WHERE s.status = 'kept' AND r.duration > 0)
 WHERE {condition}
 """
+_MISHEARD = """
+SELECT count(*) FILTER (score_cer::DOUBLE > $bound), count(score_cer) FROM scored WHERE source = $source
+"""
+_USUAL_CER = 0.3
 
 
 def sample_warnings(db: Database, design: Design, info: Info, leaked: str | None) -> list[str]:
     """`leaked` is the id of a sample whose media stands in two splits."""
     recipe = design.schema.recipe
     return [*_of_notes(db, info), *_of_texts(recipe, info), *_of_durations(db, design), *_others(recipe, info, leaked)]
+
+
+def score_warnings(db: Database, schema: SampleSchema) -> list[str]:
+    """Reads `scored`."""
+    warnings = []
+    for model in (score.settings.model for score in schema.scores if score.name == "cer" and score.settings.model):
+        for source, own in schema.filters.items():
+            bounds = (one.bound for one in own.thresholds.of_scores if one.score == "cer" and one.is_upper)
+            failed, rows = db.run(_MISHEARD, source=source, bound=(bound := next(bounds, _USUAL_CER)))[0]
+            if 2 * failed > rows:
+                warnings.append(
+                    f"Most rows of the source {source} have a cer over {bound:g}: {failed:,} of {rows:,}. Perhaps "
+                    f"{model} does not know their language or script. Name another in scores.cer.model, or check "
+                    "that the texts belong to these clips."
+                )
+    return warnings
 
 
 def _of_notes(db: Database, info: Info) -> Iterator[str]:
@@ -33,7 +54,7 @@ def _of_notes(db: Database, info: Info) -> Iterator[str]:
 
 
 def _of_texts(recipe: Recipe, info: Info) -> Iterator[str]:
-    bounds_length = recipe.filter.min_length is not None or recipe.filter.max_length is not None
+    bounds_length = any((own.min_length, own.max_length) != (None, None) for own in recipe.filters.values())
     if bounds_length and recipe.length.model != "samples" and info.tokenizer and info.tokenizer.name == "bytes":
         yield (
             "The length limit counts text in bytes, and your trainer's tokenizer counts otherwise. "
@@ -70,7 +91,8 @@ def _others(recipe: Recipe, info: Info, leaked: str | None) -> Iterator[str]:
     if leaked:
         yield (
             f"The same media stands in two splits {count(info.notes['media_in_two_splits'], 'time')}, as {leaked} "
-            "does. dedup: true removes the copies whose text and label agree too."
+            "does. dedup: true removes the copies whose text and label agree too, and dedup: near all that are "
+            "files of their own."
         )
     if not cosmos_can_read(info.members):
         yield "No Cosmos manifest was written, since Cosmos cannot read members with two dots."

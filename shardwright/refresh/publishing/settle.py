@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from shardwright.dataset.database import Database, identifier
+from shardwright.dataset.database import Database
 from shardwright.dataset.info import Info
 from shardwright.dataset.ledger import ROW_COLUMNS
+from shardwright.dataset.sql import identifier
 from shardwright.recipe.changes import changed_settings
+from shardwright.recipe.filters import recorded_filters
 from shardwright.recipe.models import SHAPING
 from shardwright.refresh.planning.assign import list_candidates
 from shardwright.refresh.planning.previous import Origin, ShardCandidate
@@ -21,7 +23,7 @@ UNION ALL SELECT {_COLUMNS} FROM new_results SEMI JOIN (FROM state WHERE status 
 # Kept rows are settled by their shard and fingerprints; a rejected row's detail may shift with its line.
 _NEWS = """
 SELECT count(*) FROM settled s LEFT JOIN parent p USING (key)
-WHERE (s.split, s.reason, s.shard) IS DISTINCT FROM (p.split, p.reason, p.shard)
+WHERE (s.split, s.reason, s.shard, s.duplicate_of) IS DISTINCT FROM (p.split, p.reason, p.shard, p.duplicate_of)
     OR (s.media_fingerprint NOT NULL AND
         (s.media_fingerprint, s.labels_fingerprint, s.limits_fingerprint, s.notes)
         IS DISTINCT FROM (p.media_fingerprint, p.labels_fingerprint, p.limits_fingerprint, p.notes))
@@ -44,6 +46,8 @@ def settle(db: Database, shards: Sequence[ShardCandidate], listed: int) -> None:
 def is_unchanged(db: Database, before: Info, after: Info) -> bool:
     if (before.shards, before.rows, before.classes) != (after.shards, after.rows, after.classes):
         return False
+    if before.code != after.code or recorded_filters(before.recipe) != recorded_filters(after.recipe):
+        return False
     if any(key.partition(".")[0] in SHAPING for key in changed_settings(before.recipe, after.recipe)):
         return False
-    return not db.value(_NEWS, dedup=after.recipe["dedup"])
+    return not db.value(_NEWS, dedup=bool(after.recipe["dedup"]))

@@ -20,6 +20,10 @@ SELECT count(*) FILTER (action = 'fetch'), coalesce(sum(source_bytes) FILTER (ac
     count(*) FILTER (action = 'relabel'), count(*) FILTER (action = 'copy')
 FROM work
 """
+_FETCHED_TO_SCORE = """
+SELECT count(*), coalesce(sum(source_bytes), 0) FROM state SEMI JOIN unscored USING (n)
+ANTI JOIN (FROM previous WHERE candidate NOT NULL) USING (key, media_fingerprint)
+"""
 _RECHECKED = """
 SELECT count(*), coalesce(sum(source_bytes), 0) FROM rows ANTI JOIN estimated USING (n)
 WHERE reason IS NULL AND file_reason IS NULL
@@ -68,6 +72,9 @@ def summarise(attempt: Attempt, draft: Draft, published: bool) -> Summary:
 def summarise_dry_run(attempt: Attempt, design: Design, plan: Plan) -> Summary:
     run, db = attempt.run, attempt.db
     fetch, fetch_bytes, relabel, copy = db.run(_WORK)[0]
+    if plan.unscored:
+        more, more_bytes = db.run(_FETCHED_TO_SCORE)[0]
+        fetch, fetch_bytes = fetch + more, fetch_bytes + more_bytes
     if run.options.recheck:  # what differs, and so what is written, shows only then
         fetch, fetch_bytes = db.run(_RECHECKED)[0]
     inherited = len(attempt.parent.info.shards) if attempt.parent else 0
@@ -84,6 +91,7 @@ def summarise_dry_run(attempt: Attempt, design: Design, plan: Plan) -> Summary:
             "fetch_bytes": int(fetch_bytes),
             "relabel": relabel,
             "copy": copy,
+            "score": plan.unscored,
             "remove": db.value(_REMOVED),
             "rewrite_shards": inherited - sum(one.origin == Origin.PARENT for one in plan.kept_shards),
             "write_shards": plan.units,

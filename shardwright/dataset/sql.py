@@ -1,0 +1,15 @@
+"""Pieces of SQL. Nothing here imports DuckDB."""
+
+
+def digest(*fields: str) -> str:
+    """SQL for a fingerprint of some expressions, joined so that none can be taken for another. NULL counts as empty."""
+    return f"md5(concat({', chr(31), '.join(fields)}))"
+
+
+def literal(text: object) -> str:
+    """For the few statements that take no parameters."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -1,0 +1,81 @@
+"""What the sections of a recipe are made of."""
+
+import json
+from typing import Annotated, Any, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+)
+
+from shardwright.choices import Device
+
+
+def _as_list(value: Any) -> Any:
+    values = value if isinstance(value, list | tuple) or value is None else [value]
+    return values and [str(item).lower() if isinstance(item, bool) else item for item in values]
+
+
+def _recordable(options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(options, sort_keys=True)
+    except TypeError:
+        raise ValueError("options must be texts, numbers, lists or mappings; put a date in quotes") from None
+    if options.keys() & {"token", "use_auth_token"}:
+        raise ValueError("options are recorded, so they cannot hold a token; set the variable HF_TOKEN instead")
+    return options
+
+
+_Scalar = str | float | bool
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[_Scalar] | _Scalar)]
+Count = Annotated[int, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0)]
+Options = Annotated[dict[str, Any], AfterValidator(_recordable)]
+Revision = Annotated[str, WithJsonSchema({"type": ["string", "number"]})]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_default=True,
+        hide_input_in_errors=True,
+    )
+
+    @field_validator("codec", "crop", "unicode", "case", "device", "dtype", "kind", mode="before", check_fields=False)
+    @classmethod
+    def _in_any_case(cls, value: Any, field: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
+        return value.upper() if field.field_name == "unicode" else value.lower().replace("jpeg", "jpg")
+
+
+class Runs(Section):
+    """How a model is run, which has no bearing on what it gives."""
+
+    batch_size: Count = 16
+    """The most samples in one call of a model or a class."""
+    device: Device = "auto"
+    """Where that runs. `auto` takes CUDA if there is one."""
+    copies: Count | None = None
+    """The most copies of it on a machine. By default one for each GPU, or else up to 4."""
+
+
+def section_in(annotation: Any) -> type[Section] | None:
+    """The section that a field holds, alone or in a list or mapping."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(section_in, get_args(annotation))), None)
+
+
+def in_lower_case(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value

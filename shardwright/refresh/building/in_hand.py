@@ -1,0 +1,24 @@
+"""In a worker process: a row on its way. Each stage fills in what the next ones need."""
+
+from dataclasses import dataclass, field
+
+from shardwright.refresh.building.fetch import SourceMedia
+from shardwright.refresh.row_task import RowResult, RowTask
+from shardwright.samples.maker import Text
+
+
+@dataclass(slots=True)
+class InHand:
+    position: int
+    task: RowTask
+    result: RowResult
+    old_sample: bytes | None = None
+    source: SourceMedia | None = None
+    given_text: str | None = None
+    media: dict[str, bytes] = field(default_factory=dict)
+    text: Text = Text("", [])  # noqa: RUF009
+    score_fingerprints: dict[str, str] | None = None
+    """By the score's name."""
+    scores: dict[str, str] | None = None
+    """By their fingerprints."""
+    members: dict[str, bytes] | None = None

@@ -1,0 +1,110 @@
+"""In a worker process: measuring what a row in hand has no record of, and judging it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from shardwright.inference.shared_model import SharedModel
+from shardwright.loading.decode import Sample, decode
+from shardwright.processes import deadline
+from shardwright.refresh.building.in_hand import InHand
+from shardwright.refresh.building.marker import Marker
+from shardwright.refresh.building.score_book import ScoreBook, Shortlist
+from shardwright.samples.length import extent_of, measure
+from shardwright.samples.maker import assemble
+from shardwright.samples.schema import SampleSchema
+from shardwright.samples.scores import INPUTS, ScoreIdentity, parse_records
+from shardwright.samples.thresholds import Verdict
+from shardwright.scores import own
+from shardwright.scores.built_in import open_medium, recorded_value
+
+
+class Scorer:
+    def __init__(self, schema: SampleSchema, models: Path) -> None:
+        self._schema, self._seconds, self._shortlist = schema, schema.recipe.limits.decode_time, Shortlist()
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self._models: dict[str, SharedModel] = {}
+        for score in schema.scores:
+            function = score.code.load() if score.code else None
+            if score.settings.model or isinstance(function, type):
+                make = partial(_make_batched, score)
+                self._models[score.name] = SharedModel(score.key, score.fingerprint, make, score.settings, models)
+            elif function:
+                self._functions[score.name] = function
+        self._batched = [score for score in schema.scores if score.name in self._models]
+        self.batch_size = max((score.settings.batch_size for score in self._batched), default=0)
+
+    def look_up(self, item: InHand) -> None:
+        """By the row's content as it stands at the first call."""
+        if item.score_fingerprints is None:
+            task = item.task
+            inputs = {name: getattr(task if hasattr(task, name) else task.row, name) for name in INPUTS["sample"]}
+            item.score_fingerprints = {score.name: score.fingerprint_for(inputs) for score in self._schema.scores}
+            item.scores = parse_records(task.known_scores)
+
+    def measure_together(self, items: Sequence[InHand], book: ScoreBook, marker: Marker) -> None:
+        """The scores that take batches, with rows of like sizes in each."""
+        by_size = sorted(items, key=lambda item: len(item.media[self._schema.kind]))
+        for score in self._batched:
+            lacking, size = [item for item in by_size if self._value(item, score) is None], score.settings.batch_size
+            for batch in (lacking[start : start + size] for start in range(0, len(lacking), size)):
+                marker.mark(batch[-1].position)  # the likeliest to end a process
+                values = self._models[score.name](list(map(self._sample, batch)), self._seconds * len(batch))
+                for item, value in zip(batch, values, strict=True):
+                    self._record(item, score, repr(value), book)
+                book.save_if_due()
+
+    def measure_alone(self, item: InHand, book: ScoreBook) -> None:
+        """The other scores."""
+        medium = None
+        for score in (score for score in self._schema.scores if self._value(item, score) is None):
+            with deadline(self._seconds):
+                if function := self._functions.get(score.name):
+                    value = repr(own.call(score, function, self._sample(item)))
+                else:
+                    medium = medium or open_medium(item.media[self._schema.kind], item.task.row, self._schema.recipe)
+                    value = recorded_value(score.name, medium)
+            self._record(item, score, value, book)
+        book.save_if_due()
+
+    def judge(self, item: InHand, book: ScoreBook) -> Verdict | None:
+        """A row that fails is stored nowhere, so this is also the moment to keep an excerpt of it."""
+        row, names = item.task.row, self._schema.score_names
+        values = {one.name: float(self._value(item, one) or "nan") for one in self._schema.scores if one.name in names}
+        thresholds = self._schema.filters[row.source].thresholds
+        verdict = thresholds.judge_scores(values)
+        for threshold in thresholds.of_scores:
+            if verdict and verdict.rule == threshold.rule:
+                miss = abs(values[threshold.score] - threshold.bound)
+                if self._shortlist.takes(threshold.rule, miss, row.key):
+                    book.add_excerpt(row, item.media[self._schema.kind], self._schema.kind)
+        return verdict
+
+    def _value(self, item: InHand, score: ScoreIdentity) -> str | None:
+        self.look_up(item)
+        assert item.scores is not None
+        assert item.score_fingerprints is not None
+        return item.scores.get(item.score_fingerprints[score.name])
+
+    def _record(self, item: InHand, score: ScoreIdentity, value: str, book: ScoreBook) -> None:
+        assert item.scores is not None
+        assert item.score_fingerprints is not None
+        item.scores[fingerprint := item.score_fingerprints[score.name]] = value
+        book.add(item.task.row.key, fingerprint, value)
+
+    def _sample(self, item: InHand) -> Sample:
+        """A new one each time, since a score may change it. An encoder's work is left out, even where it is stored."""
+        schema, task = self._schema, item.task
+        row = replace(task.row, length=None if schema.encoder else measure(extent_of(task.row), schema.recipe))
+        content = assemble(schema, row, item.media | {"features": b""}, item.text, task.is_prompt, task.extra)
+        return decode(
+            task.row.key, content, {role: name for role, name in schema.members.items() if role != "features"}
+        )
+
+
+def _make_batched(score: ScoreIdentity) -> Callable[[Sequence[Sample]], list[float]]:
+    from shardwright.scores.batched import BatchedScore  # and with it torch
+
+    return BatchedScore(score)

@@ -1,0 +1,62 @@
+"""Which scores a dataset has, and the records in which a row keeps its own.
+
+A record is `FINGERPRINT:VALUE`, and a row's are joined by spaces. The fingerprint covers the score's settings and the
+content that it looked at, so a record is never wrong, only unused.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from shardwright.dataset.sql import digest, literal
+from shardwright.recipe.scores import Input, Score
+from shardwright.samples.code import Code
+
+SIGNATURE = "signature"
+"""It is recorded like a score. Its value is in Base64."""
+_LENGTH = 16
+_MEDIA = ("media_hash", "source_width", "source_height")
+# Columns of the ledger, or of the listing. The tokens are not among them: a new tokenizer measures nothing again.
+INPUTS: dict[Input, tuple[str, ...]] = {
+    "media": _MEDIA,
+    "text": (*_MEDIA, "text_hash"),
+    "sample": (*_MEDIA, "text_hash", "companion_hash", "id", "path", "speaker", "dataset_id", "is_prompt", "extra"),
+}
+
+
+class ScoreIdentity(NamedTuple):
+    name: str
+    fingerprint: str
+    """Of its code or model, and of its settings."""
+    looks_at: Input
+    settings: Score
+    """With its model, and that model's commit, settled."""
+    code: Code | None = None
+
+    @property
+    def key(self) -> str:
+        return f"scores.{self.name}"
+
+    def fingerprint_for(self, row: Mapping[str, object]) -> str:
+        values = (row[column] for column in INPUTS[self.looks_at])
+        texts = (
+            "" if value is None else str(value).lower() if isinstance(value, bool) else str(value) for value in values
+        )
+        return hashlib.md5("\x1f".join([self.fingerprint, *texts]).encode(), usedforsecurity=False).hexdigest()[
+            :_LENGTH
+        ]
+
+    @property
+    def fingerprint_in_sql(self) -> str:
+        """The same as `fingerprint_for` gives."""
+        return f"{digest(literal(self.fingerprint), *INPUTS[self.looks_at])}[:{_LENGTH}]"
+
+
+def parse_records(records: str | None) -> dict[str, str]:
+    return {record[:_LENGTH]: record[_LENGTH + 1 :] for record in (records or "").split()}
+
+
+def value_in_sql(records: str, fingerprint: str) -> str:
+    """As text, and NULL if there is no such record."""
+    rest = f"split_part({records}, {fingerprint} || ':', 2)"
+    return f"CASE WHEN contains({records}, {fingerprint} || ':') THEN split_part({rest}, ' ', 1) END"

@@ -1,0 +1,61 @@
+"""A stored medium as the built-in scores take it. What several of them need is worked out once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Floats = NDArray[np.float32]
+_FRAME_SECONDS = 0.032
+_SIDE = 256
+
+
+@dataclass
+class Clip:
+    samples: Floats
+    rate: int
+
+    @cached_property
+    def spectra(self) -> Floats:
+        """Its power by frame and by frequency, from 0 to half the rate in steps of about 31 Hz.
+
+        Zeros at its ends are left out: they are padding, and would pass for a background with no noise.
+        """
+        size = 2 * round(_FRAME_SECONDS * self.rate / 2)
+        return power_spectra(np.trim_zeros(self.samples), size, hop=size // 2)
+
+
+@dataclass
+class Picture:
+    image: Image.Image
+    source_size: tuple[int, int]
+
+    @cached_property
+    def small(self) -> Image.Image:
+        """With a shorter side of at most 256 pixels, so that pictures of all sizes compare."""
+        scale = min(_SIDE / min(self.image.size), 1)
+        width, height = (round(side * scale) for side in self.image.size)
+        return self.image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
+
+    @cached_property
+    def grey(self) -> Floats:
+        """Of `small`, from 0 to 255."""
+        return np.asarray(self.small.convert("L"), np.float32)
+
+
+def power_spectra(samples: Floats, size: int, hop: int) -> Floats:
+    padded = np.pad(samples, (0, max(size - len(samples), 0)))
+    frames = np.lib.stride_tricks.sliding_window_view(padded, size)[::hop]
+    window = np.hanning(size).astype(np.float32)
+    power = np.empty((len(frames), size // 2 + 1), np.float32)
+    for start in range(0, len(frames), 256):  # a long recording's frames would not fit in memory at once
+        spectra = np.fft.rfft(frames[start : start + 256] * window)
+        power[start : start + 256] = spectra.real**2 + spectra.imag**2
+    return power
+
+
+def laplacian(grey: Floats) -> Floats:
+    """How far each inner pixel is from its four neighbours."""
+    return 4 * grey[1:-1, 1:-1] - grey[:-2, 1:-1] - grey[2:, 1:-1] - grey[1:-1, :-2] - grey[1:-1, 2:]

@@ -1,0 +1,29 @@
+"""Which members of a family stay. One goes only if it is near one that stays, so a chain never joins unlike samples."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from shardwright.scores.families import distances
+from shardwright.scores.signatures import HASH_BYTES, Likeness
+
+_MOST_REFUSALS = 200  # thousands of slides on one template would otherwise all be held against each other
+
+
+def copies_among(signatures: Sequence[bytes], files: Sequence[int], likeness: Likeness) -> Iterator[tuple[int, int]]:
+    """The position of each copy, and of its survivor. The members come best first. Rows of one file are no copies."""
+    hashes = np.frombuffer(b"".join([one[:HASH_BYTES] for one in signatures]), np.uint8).reshape(-1, HASH_BYTES)
+    file_of, undecided = np.array(files, np.uint64), np.arange(len(signatures))
+    while len(undecided) > 1:
+        survivor, undecided = int(undecided[0]), undecided[1:]
+        bits = distances(hashes[undecided], hashes[survivor])
+        near = np.flatnonzero((bits <= likeness.most_bits) & (file_of[undecided] != file_of[survivor]))
+        details, refusals, stays = signatures[survivor][HASH_BYTES:], 0, np.ones(len(undecided), bool)
+        for place in near[np.argsort(bits[near], kind="stable")]:
+            member = int(undecided[place])
+            if likeness.agree(details, signatures[member][HASH_BYTES:]):
+                stays[place] = False
+                yield member, survivor
+            elif (refusals := refusals + 1) == _MOST_REFUSALS:
+                break
+        undecided = undecided[stays]

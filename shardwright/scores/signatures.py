@@ -1,0 +1,27 @@
+"""A signature is a hash of 256 bits, by which likely copies are found, and then details, which settle each case."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+HASH_BYTES = 32
+
+
+class Likeness(NamedTuple):
+    """When two signatures are of copies."""
+
+    most_bits: int
+    """By which their hashes may differ."""
+    agree: Callable[[bytes, bytes], bool]
+    """Judges their details."""
+
+
+def cosines(points: int, count: int) -> NDArray[np.float64]:
+    """The rows of a discrete cosine transform, without the constant one."""
+    return np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(points) + 0.5) / points)
+
+
+def as_bits(truths: NDArray[np.bool_]) -> bytes:
+    return np.packbits(truths).tobytes()
