@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.results import Series
 from benchmarks.trials import OURS
-from benchmarks.workloads import PARQUET, PREFECT, REFRESH, RESIZE, TAR, UNCHANGED
+from benchmarks.workloads import PARQUET, PREFECT, REFRESH, RESIZE, SCORED, TAR, UNCHANGED
 
 Measured = Mapping[str, Mapping[str, Series]]
 """By workload and tool."""
@@ -56,6 +56,11 @@ def _beside_build(workload: str, tool: str, share: float, seconds: float, measur
 def _cpu_on_s3(measured: Measured) -> Verdict:
     local, remote = (1000 * measured[workload][OURS].per_row("cpu_seconds") for workload in ("w1", "w4"))
     return Verdict(f"{remote / local:.2f} times ({remote:.2f} against {local:.2f} ms)", remote <= 1.5 * local)
+
+
+def _cpu_of_scores(workload: str, most: float, measured: Measured) -> Verdict:
+    ours, floor = (1000 * measured[workload][tool].per_row("cpu_seconds") for tool in (SCORED, "floor"))
+    return Verdict(f"{ours / floor:.2f} times ({ours:.1f} against {floor:.1f} ms)", ours <= most * floor)
 
 
 def _coordinator_share(workload: str, measured: Measured) -> Verdict:
@@ -121,6 +126,12 @@ TARGETS = (
     _faster("W5, audio into padded batches", "w5-audio", "webdataset", "webdataset", 1.25),
     _faster("W5, images into padded batches", "w5-images", "webdataset", "webdataset", 1.25),
     _faster("W5, audio from S3 at 20 ms latency", "w5-s3", "webdataset", "webdataset", 1.25),
+    Target(
+        "W1 with scores and signatures", "at most 12 times the floor's CPU", partial(_cpu_of_scores, "scored-w1", 12)
+    ),
+    Target(
+        "W3 with scores and signatures", "at most 1.5 times the floor's CPU", partial(_cpu_of_scores, "scored-w3", 1.5)
+    ),
     Target("20 unchanged clips", "under 1.5 s", partial(_under, "fixed", UNCHANGED, 1.5)),
     Target("an unchanged tar of 3,000 clips", "no media is read", partial(_media_read, TAR)),
     Target("an unchanged Parquet file of them", "no media is read", partial(_media_read, PARQUET)),

@@ -47,6 +47,7 @@ class Trial:
             return
         reported = json.loads(stdout)
         reported |= {f"would.{name}": value for name, value in reported.get("would", {}).items()}
+        reported |= {f"stages.{name}": stage["rows_in"] for name, stage in reported.get("stages", {}).items()}
         found = {name: reported[name] for name in self.summary}
         if found != self.summary:
             raise MismatchError(f"it reported {found}, not {self.summary}")

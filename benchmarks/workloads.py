@@ -27,10 +27,12 @@ from benchmarks.trials import (
     peer_command,
     read_output,
 )
+from shardwright.recipe.scores import BUILT_IN
 
 TINY = 20
 RESIZE, REFRESH, UNCHANGED, PREFECT = (f"{OURS}-{name}" for name in ("resize", "refresh", "unchanged", "prefect"))
 TAR, PARQUET = f"{UNCHANGED}-tar", f"{UNCHANGED}-parquet"
+SCORED = f"{OURS}-scored"
 _TIMES = 10  # rows for each file, in the dry run
 Trials = AbstractContextManager[list[Trial]]
 
@@ -233,6 +235,22 @@ def _million(large: Corpus) -> Trials:
     return nullcontext([*(replace(trial, once=True) for trial in trials), _unchanged(UNCHANGED, large, large.manifest)])
 
 
+def _scored(large: Corpus) -> Trials:
+    """With every built-in score that needs no model. The rows are links to a few files, so dedup keeps only those."""
+    kind = "image" if large.is_image else "audio"
+    names = ",".join(name for name, score in BUILT_IN.items() if score.kind == kind and not score.model)
+
+    def trial(tool: str, corpus: Corpus) -> Trial:
+        if tool != OURS:
+            return local_build(tool, corpus)
+        plain = local_build(SCORED, corpus, ("--no-prefect", "--set", f"scores=[{names}]", "--set", "dedup=near"))
+        return replace(
+            plain, check=dict, summary={"published": True, "fetched": corpus.rows, "stages.score": corpus.rows}
+        )
+
+    return nullcontext(_both_sizes(trial, ("floor",), large))
+
+
 def _dry_run(files: Corpus) -> Trials:
     rows = _TIMES * files.rows
 
@@ -252,6 +270,8 @@ WORKLOADS = {
     "w5-audio": Workload(SPEECH, 8_000, _loading),
     "w5-images": Workload(THUMBNAILS, 15_000, _loading),
     "w5-s3": Workload(SPEECH, 8_000, _remote_loading),
+    "scored-w1": Workload(SPEECH, 6_000, _scored),
+    "scored-w3": Workload(PHOTOS, 5_400, _scored),
     "containers": Workload(SPEECH, 3_000, _containers),
     "fixed": Workload(SPEECH, TINY, _fixed),
     "refresh": Workload(SPEECH, 10_000, _refresh),
