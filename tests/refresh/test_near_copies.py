@@ -2,6 +2,7 @@
 
 import base64
 import io
+import random
 import re
 
 import numpy as np
@@ -110,3 +111,26 @@ def test_the_report_plays_clips_on_both_sides_of_each_threshold_and_stays_small(
     assert {by_snr[place]["id"] for place in (0, last, last + 1, -1)} <= set(names)
     assert all(5.9 < soundfile.info(io.BytesIO(base64.b64decode(uri))).duration < 6.2 for uri, _ in played)
     assert len(page) < 2e6
+
+
+def test_after_random_edits_a_refresh_in_a_bucket_equals_a_rebuild(build, bucket, tmp_path):
+    """Four pictures in three sizes each come and go, beside a moving threshold and a blocklist."""
+    sizes = [(160, 120), (240, 180), (320, 240)]
+    files = {f"{n}-{size[0]}.jpg": saved(scene(n).resize(size)) for n in range(4) for size in sizes}
+    raw, out, chance, seen = write(tmp_path / "raw", files), bucket(), random.Random(0), set()
+
+    def fates(destination):
+        columns = ("reason", "duplicate_of", "sharpness", "checksum")
+        return {row["id"]: [row[column] for column in columns] for row in ledger_of(destination)}
+
+    for night in range(4):
+        rows = [
+            {"image": name, "split": chance.choice(["train"] * 4 + ["test"])} for name in chance.sample([*files], 9)
+        ]
+        write(raw, {"rows.jsonl": jsonl(rows), "gone.txt": "\n".join(chance.sample([*files], 2))})
+        settings = {"scores": {"sharpness": {"max": chance.choice([60, 90, 900])}}, "blocklist": raw / "gone.txt"}
+        for destination in (out, tmp_path / str(night)):
+            build(raw / "rows.jsonl", destination, dedup="near", filter=settings, allow=["shrink"])
+        assert fates(out) == fates(tmp_path / str(night))
+        seen |= {reason for reason, *_ in fates(out).values()}
+    assert seen == {None, "duplicate", "excluded", "high_sharpness"}

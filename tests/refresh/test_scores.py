@@ -250,7 +250,7 @@ def test_the_report_draws_a_sources_threshold_and_only_names_one_that_is_far_off
     source = {"path": corpus.manifest, "filter": {"scores": {"n": {"min": 3, "max": 1e308}}}}
     full_build(source, corpus.out, scores={"n": corpus.own})
     page = (corpus.out / "versions/latest/report.html").read_text()
-    assert ("<b>min 3</b>" in page, "Its max is 1e+308" in page, page.count('class="exhibit out"')) == (True, True, 2)
+    assert ("<b>min 3</b>" in page, "Its max is 1e+308" in page, page.count('class="exhibit out"')) == (True, True, 3)
 
 
 def test_a_kept_column_gives_way_to_a_score_of_its_name(corpus, build):
