@@ -34,6 +34,14 @@ def test_rejections_stand_in_the_ledger_and_an_edit_refreshes_what_it_bears_on(f
     assert len(stored(tmp_path / "out")) == 33
 
 
+def test_sources_that_share_a_function_have_its_file_run_once(build, tmp_path):
+    """It may load a model as it is imported."""
+    write(tmp_path, {"rules.py": f"print(file=open('{tmp_path}/runs', 'a'), flush=True)\njudge = lambda sample: None"})
+    sources = [{"path": speech(tmp_path / name, 2), "name": name} for name in "abc"]
+    build(sources, tmp_path / "out", filter={"function": f"{tmp_path}/rules.py:judge"}, workers=1)
+    assert (tmp_path / "runs").read_text() == "\n"
+
+
 def test_a_reason_that_is_also_one_of_ours_is_still_the_functions(filtered):
     assert filtered("return {'wav/1.wav': 'empty', 'wav/2.wav': 'too_long'}.get(sample['id'])")["kept"] == 31
     assert filtered("return {'wav/1.wav': 'empty', 'wav/2.wav': 'too_long'}.get(sample['id'])")["fetched"] == 0

@@ -32,7 +32,11 @@ def load_code(schema_file: Path, models: Path) -> LoadedCode:
     """`models` is the folder through which the machine's workers share their models."""
     schema: SampleSchema = shared(schema_file)
     functions = {source: one.function for source, one in schema.filters.items() if one.function}
-    filters = {source: UserFilter(function, schema.members) for source, function in functions.items()}
+    loaded = {code: code.load() for code in {own.code for own in functions.values()}}  # loading runs the user's file
+    filters = {
+        source: UserFilter(partial(loaded[own.code], **own.options), schema.members)
+        for source, own in functions.items()
+    }
     scorer = None
     if schema.scores:
         from shardwright.refresh.building.scorer import Scorer

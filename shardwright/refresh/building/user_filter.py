@@ -1,13 +1,12 @@
 """In a worker process: the function that a recipe names in filter.function."""
 
 import traceback
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from shardwright.dataset.ledger import LedgerRow
 from shardwright.errors import ShardwrightError, UsageError
 from shardwright.memory import lacks_memory
-from shardwright.samples.schema import OwnFilter
 from shardwright.samples.thresholds import Verdict
 
 RULE = "filter.function"
@@ -15,8 +14,8 @@ _LONGEST_REASON = 64
 
 
 class UserFilter:
-    def __init__(self, own: OwnFilter, members: Mapping[str, str]) -> None:
-        self._function, self._members = partial(own.code.load(), **own.options), members
+    def __init__(self, function: Callable[[dict[str, Any]], object], members: Mapping[str, str]) -> None:
+        self._function, self._members = function, members
 
     def judge(self, row: LedgerRow, content: Mapping[str, bytes]) -> Verdict | None:
         from shardwright.loading.decode import decode
