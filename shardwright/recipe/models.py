@@ -267,7 +267,7 @@ class Recipe(Section):
     shards: Shards = Shards()
     members: Members = Members()
     dedup: Annotated[bool | Literal["near"], BeforeValidator(_dedup_mode)] = False
-    """`true` keeps one of the samples that are equal in all members. `near` also keeps one of like media."""
+    """`true` keeps one of the samples with equal media, mask, reference clip, text and label; `near`, of like media."""
     limits: Limits = Limits()
     gates: Gates = Gates()
     validation: Validation = Validation()
