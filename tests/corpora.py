@@ -61,16 +61,12 @@ def saved(picture, form="JPEG", **options):
 
 
 def clip(seconds=0.1, seed=0, rate=16000, channels=1, form="WAV", subtype="PCM_16"):
-    file = io.BytesIO()
-    soundfile.write(file, wave(seconds, seed, rate, channels), rate, format=form, subtype=subtype)
-    return file.getvalue()
+    return encoded(wave(seconds, seed, rate, channels), rate, form, subtype=subtype)
 
 
 def photo(width=48, height=32, seed=0, form="JPEG", **options):
     small = np.random.default_rng(seed).integers(0, 256, (4, 4, 3), np.uint8)
-    file = io.BytesIO()
-    Image.fromarray(small).resize((width, height), Image.Resampling.BICUBIC).save(file, form, **options)
-    return file.getvalue()
+    return saved(Image.fromarray(small).resize((width, height), Image.Resampling.BICUBIC), form, **options)
 
 
 def mask(seed=0, width=48, height=32):

@@ -1,11 +1,10 @@
 """Score receipts: what workers have measured, until a version has it. A run that was stopped goes on from them."""
 
-import io
 import uuid
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from shardwright.dataset.hints import read_hints, write_hints
 from shardwright.dataset.store import SCORE_RECEIPT, Store
 
 SCHEMA = pa.schema(
@@ -15,9 +14,7 @@ SCHEMA = pa.schema(
 
 
 def write_score_receipt(store: Store, rows: pa.Table) -> None:
-    file = io.BytesIO()
-    pq.write_table(rows, file, write_page_checksum=True)
-    store.storage.write(store.url("receipts", f"{uuid.uuid4().hex}.scores"), file.getvalue())
+    write_hints(store.storage, store.url("receipts", f"{uuid.uuid4().hex}.scores"), rows)
 
 
 def score_receipt_urls(store: Store) -> list[str]:
@@ -26,9 +23,4 @@ def score_receipt_urls(store: Store) -> list[str]:
 
 
 def read_score_receipt(store: Store, url: str) -> pa.Table:
-    """One that cannot be read is as good as none."""
-    try:
-        file = pq.ParquetFile(io.BytesIO(store.storage.read(url)), page_checksum_verification=True)
-        return file.read(use_threads=False).cast(SCHEMA)
-    except (OSError, ValueError, pa.ArrowException):
-        return SCHEMA.empty_table()
+    return read_hints(store.storage, url, SCHEMA)

@@ -1,14 +1,13 @@
 """Small stand-ins for media. A version keeps those of some rejected rows, since no shard has them."""
 
 import io
-from contextlib import suppress
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import soundfile
 import soxr
 from PIL import Image
 
+from shardwright.dataset.hints import read_hints, write_hints
 from shardwright.dataset.store import Version
 
 EXCERPTS_FILE = "excerpts.bin"  # Parquet, under a name that no reader takes for data
@@ -30,19 +29,14 @@ def excerpt_of(stored: bytes, kind: str) -> bytes:
 
 
 def read_excerpts(version: Version | None) -> pa.Table:
-    """None of them is worth failing a run for."""
-    with suppress(OSError, ValueError, pa.ArrowException):
-        if version and version.info.has_score_records:
-            content = io.BytesIO(version.store.storage.read(version.url(EXCERPTS_FILE)))
-            return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False).cast(SCHEMA)
+    if version and version.info.has_score_records:
+        return read_hints(version.store.storage, version.url(EXCERPTS_FILE), SCHEMA)
     return SCHEMA.empty_table()
 
 
 def write_excerpts(version: Version, excerpts: pa.Table) -> None:
     if len(excerpts):
-        file = io.BytesIO()
-        pq.write_table(excerpts, file, write_page_checksum=True)
-        version.store.storage.write(version.url(EXCERPTS_FILE), file.getvalue())
+        write_hints(version.store.storage, version.url(EXCERPTS_FILE), excerpts)
 
 
 def _beginning(clip: bytes) -> bytes:

@@ -17,8 +17,7 @@ class InHand:
     given_text: str | None = None
     media: dict[str, bytes] = field(default_factory=dict)
     text: Text = Text("", [])  # noqa: RUF009
-    score_fingerprints: dict[str, str] | None = None
-    """By the score's name."""
-    scores: dict[str, str] | None = None
-    """By their fingerprints."""
+    score_fingerprints: dict[str, str] = field(default_factory=dict)
+    scores: dict[str, str] = field(default_factory=dict)
+    """Those that are known so far, as they are recorded. Both go by the score's name."""
     members: dict[str, bytes] | None = None

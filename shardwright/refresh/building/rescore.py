@@ -1,12 +1,11 @@
 """Measuring the rows in `unscored`: from their stored samples, or else from the source. No shard is written."""
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shardwright.dataset.ledger import MEASURES, ROW_COLUMNS
 from shardwright.progress import Counter
 from shardwright.refresh.attempt import Attempt
-from shardwright.refresh.building.units import pass_rows
+from shardwright.refresh.building.units import pass_rows, rejected_in
 from shardwright.refresh.planning.design import Design
 from shardwright.refresh.planning.known_scores import add_scores
 from shardwright.refresh.planning.previous import Origin
@@ -25,7 +24,7 @@ def score_rows(attempt: Attempt, design: Design) -> None:
         rows, scores, tally = pass_rows(run, design.context, tasks, "score", progress.add)
         run.tally.add(tally)
         add_scores(db, scores)
-        failed = rows.filter(pc.equal(rows["status"], "rejected"))
+        failed = rejected_in(rows)
         unmeasured = {column: failed[column] for column in ROW_COLUMNS if column not in MEASURES}
         details = pa.array([f"while it was scored, {detail}" for detail in failed["detail"].to_pylist()], pa.string())
         design.previous.add_rows(pa.table(unmeasured | {"detail": details}), Origin.THIS_RUN)

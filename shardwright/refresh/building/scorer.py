@@ -38,17 +38,18 @@ class Scorer:
 
     def look_up(self, item: InHand) -> None:
         """By the row's content as it stands at the first call."""
-        if item.score_fingerprints is None:
-            task = item.task
-            inputs = {name: getattr(task if hasattr(task, name) else task.row, name) for name in INPUTS["sample"]}
-            item.score_fingerprints = {score.name: score.fingerprint_for(inputs) for score in self._schema.scores}
-            item.scores = parse_records(task.known_scores)
+        if item.score_fingerprints:
+            return
+        task, known = item.task, parse_records(item.task.known_scores)
+        inputs = {name: getattr(task if hasattr(task, name) else task.row, name) for name in INPUTS["sample"]}
+        item.score_fingerprints = {score.name: score.fingerprint_for(inputs) for score in self._schema.scores}
+        item.scores = {name: known[own] for name, own in item.score_fingerprints.items() if own in known}
 
     def measure_together(self, items: Sequence[InHand], book: ScoreBook, marker: Marker) -> None:
         """The scores that take batches, with rows of like sizes in each."""
         by_size = sorted(items, key=lambda item: len(item.media[self._schema.kind]))
         for score in self._batched:
-            lacking, size = [item for item in by_size if self._value(item, score) is None], score.settings.batch_size
+            lacking, size = [item for item in by_size if score.name not in item.scores], score.settings.batch_size
             for batch in (lacking[start : start + size] for start in range(0, len(lacking), size)):
                 marker.mark(batch[-1].position)  # the likeliest to end a process
                 values = self._models[score.name](list(map(self._sample, batch)), self._seconds * len(batch))
@@ -59,7 +60,7 @@ class Scorer:
     def measure_alone(self, item: InHand, book: ScoreBook) -> None:
         """The other scores."""
         medium = None
-        for score in (score for score in self._schema.scores if self._value(item, score) is None):
+        for score in (score for score in self._schema.scores if score.name not in item.scores):
             with deadline(self._seconds):
                 if function := self._functions.get(score.name):
                     value = repr(own.call(score, function, self._sample(item)))
@@ -71,8 +72,7 @@ class Scorer:
 
     def judge(self, item: InHand, book: ScoreBook) -> Verdict | None:
         """A row that fails is stored nowhere, so this is also the moment to keep an excerpt of it."""
-        row, names = item.task.row, self._schema.score_names
-        values = {one.name: float(self._value(item, one) or "nan") for one in self._schema.scores if one.name in names}
+        row, values = item.task.row, {name: float(item.scores[name]) for name in self._schema.score_names}
         thresholds = self._schema.filters[row.source].thresholds
         verdict = thresholds.judge_scores(values)
         for threshold in thresholds.of_scores:
@@ -82,17 +82,9 @@ class Scorer:
                     book.add_excerpt(row, item.media[self._schema.kind], self._schema.kind)
         return verdict
 
-    def _value(self, item: InHand, score: ScoreIdentity) -> str | None:
-        self.look_up(item)
-        assert item.scores is not None
-        assert item.score_fingerprints is not None
-        return item.scores.get(item.score_fingerprints[score.name])
-
     def _record(self, item: InHand, score: ScoreIdentity, value: str, book: ScoreBook) -> None:
-        assert item.scores is not None
-        assert item.score_fingerprints is not None
-        item.scores[fingerprint := item.score_fingerprints[score.name]] = value
-        book.add(item.task.row.key, fingerprint, value)
+        item.scores[score.name] = value
+        book.add(item.task.row.key, item.score_fingerprints[score.name], value)
 
     def _sample(self, item: InHand) -> Sample:
         """A new one each time, since a score may change it. An encoder's work is left out, even where it is stored."""

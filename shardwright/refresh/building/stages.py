@@ -193,6 +193,8 @@ class _Stages:
     def _scored(self, groups: Groups, scorer: "Scorer") -> Iterator[list[InHand]]:
         for group in _gathered(groups, _BATCHES_AHEAD * scorer.batch_size):
             started = time.perf_counter()
+            for item in group:
+                scorer.look_up(item)
             scorer.measure_together(group, self.book, self.marker)
             self.tally.stages["score"].seconds += time.perf_counter() - started
             yield self._through(group, self.score)

@@ -57,7 +57,7 @@ def try_rows(run: Run, context: BuildContext, tasks: pa.Table) -> pa.Table:
     """Their rows of the ledger. Nothing is stored."""
     rows, _, tally = pass_rows(run, context, tasks, "try", lambda rows: None)
     # One that would be kept is fetched again for its shard, and counted then.
-    tally.fetched = pc.sum(_rejected(rows)["fetched"], min_count=0).as_py()
+    tally.fetched = pc.sum(rejected_in(rows)["fetched"], min_count=0).as_py()
     run.tally.add(tally)
     return rows.select(ROW_COLUMNS)
 
@@ -69,7 +69,7 @@ def pass_rows(run: Run, context: BuildContext, tasks: pa.Table, purpose: Purpose
 
 def _build_unit(workers: WorkerPool, context: BuildContext, tasks: pa.Table, on_rows: OnRows) -> UnitResult:
     with _samples_of(workers, context, tasks, on_rows, "build") as (chunks, tally):
-        rejected = _rejected(pa.concat_tables(chunk.rows for chunk in chunks)).select(ROW_COLUMNS)
+        rejected = rejected_in(pa.concat_tables(chunk.rows for chunk in chunks)).select(ROW_COLUMNS)
         arguments = context.store, context.condemned, capacity_of(context.schema.recipe.shards), chunks
         for is_last_try in (False, True):  # what the first stored, the second finds in place
             try:
@@ -118,5 +118,5 @@ def _scores(chunks: list[ChunkResult]) -> list[pa.Table]:
     return [receipt for chunk in chunks for receipt in chunk.scores]
 
 
-def _rejected(rows: pa.Table) -> pa.Table:
+def rejected_in(rows: pa.Table) -> pa.Table:
     return rows.filter(pc.equal(rows["status"], "rejected"))

@@ -5,7 +5,7 @@ The table `blocked` has the n of each, the hash of the `entry` that names it, an
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -79,13 +79,15 @@ class Blocklists:
 
     def apply(self) -> list[str]:
         """Returns warnings. They quote no line, since they stand in the report."""
-        for step in (_MATCHES, _BLOCKED, _EXCLUDE) if self else ():
+        if not self:
+            return []
+        for step in (_MATCHES, _BLOCKED, _EXCLUDE):
             self._db.run(step)
         return [
             f"{urls.name(url)}: the blocklist has {count(lines, 'line')} that no row answers to, such as line {first}. "
             "Unless those rows have left the sources, check the spelling and the letter case, and give one id, key, "
             "path or URL on each line."
-            for url, lines, first in (self._db.run(_IDLE) if self else ())
+            for url, lines, first in self._db.run(_IDLE)
         ]
 
 
@@ -105,7 +107,7 @@ def _read(storage: Storage, url: str) -> str:
     return text
 
 
-def _names(line: str) -> Iterator[str]:
+def _names(line: str) -> set[str]:
     """What a line may stand for: itself, and itself as it was before a spreadsheet or Windows saved it."""
     given = unicodedata.normalize("NFC", line.strip())
     cell = given.strip(",;\t ")
@@ -114,4 +116,4 @@ def _names(line: str) -> Iterator[str]:
     path = cell.replace("\\", "/").removeprefix("./")
     location = urls.absolute(path) if urls.is_url(path) or path.startswith("/") else path
     key = cell.lower() if re.fullmatch(r"[0-9A-F]{32}", cell) else cell
-    return iter({given, cell, path, location, key} - {""} if cell else ())
+    return {given, cell, path, location, key} - {""} if cell else set()

@@ -4,14 +4,18 @@ It has the ledger's columns but `text`, and n, `action` (fetch, relabel or copy)
 split that holds its media now.
 """
 
+import pyarrow as pa
+
 from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import MEASURES
 from shardwright.refresh.partitions import create_by_partition
 from shardwright.refresh.planning.previous import Origin
 from shardwright.refresh.planning.rejudge import FROM_TEXT, rejudge
 from shardwright.samples.schema import SampleSchema
+from shardwright.samples.thresholds import Verdict
 from shardwright.storage import Storage
 
+VERDICT_SCHEMA = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in Verdict._fields)])
 REJECTED = """status = 'rejected', action = NULL, old_candidate = NULL, shard = NULL, "offset" = NULL, size = NULL,
     checksum = NULL"""
 """For a later step that updates a row of `state`."""

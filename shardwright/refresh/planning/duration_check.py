@@ -8,16 +8,19 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from shardwright.dataset.database import Database
+from shardwright.refresh.planning.compare import VERDICT_SCHEMA
 from shardwright.samples.length import Extent
 from shardwright.samples.maker import tokenize
 from shardwright.samples.schema import SampleSchema
 from shardwright.samples.thresholds import Verdict
 
 _PROBES = 3
-_SCHEMA = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in Verdict._fields)])
 _CLAIM = ("source", "duration", "ref_duration", "num_tokens", "text")
 _CLAIM_SCHEMA = pa.schema(
-    [*zip(_CLAIM, (pa.string(), pa.float64(), pa.float64(), pa.int64(), pa.string()), strict=True), *list(_SCHEMA)[1:]]
+    [
+        *zip(_CLAIM, (pa.string(), pa.float64(), pa.float64(), pa.int64(), pa.string()), strict=True),
+        *list(VERDICT_SCHEMA)[1:],
+    ]
 )
 _WITH_A_DURATION = "(FROM rows WHERE reason IS NULL AND duration > 0 AND duration < 1e12)"
 _DURATIONS = f"SELECT n, source, duration, ref_duration, 0 AS num_tokens, NULL::TEXT AS text FROM {_WITH_A_DURATION}"
@@ -53,7 +56,7 @@ _DISTRUST = "DELETE FROM estimated WHERE n IN (SELECT n FROM listed WHERE source
 
 
 def estimate_nothing(db: Database) -> None:
-    db.create("estimated", _SCHEMA.empty_table())
+    db.create("estimated", VERDICT_SCHEMA.empty_table())
 
 
 def estimate(db: Database, schema: SampleSchema, learn: Callable[[str], object]) -> list[str]:

@@ -4,17 +4,13 @@ The table `scored` has each decoded row's n and source, the `records` that still
 `score_NAME`. `unscored` has the n of those that lack one, and that no unit is about to have in hand.
 """
 
-import pyarrow as pa
-
 from shardwright.dataset.database import Database
 from shardwright.refresh.partitions import create_by_partition
-from shardwright.refresh.planning.compare import REJECTED
+from shardwright.refresh.planning.compare import REJECTED, VERDICT_SCHEMA
 from shardwright.refresh.planning.known_scores import gather_known_scores
 from shardwright.samples.schema import SampleSchema
 from shardwright.samples.scores import value_in_sql
-from shardwright.samples.thresholds import Verdict
 
-_VERDICTS = pa.schema([("n", pa.int64()), *((name, pa.string()) for name in Verdict._fields)])
 _SCORED = """
 WITH decoded AS (
     SELECT s.*, is_prompt, extra FROM state s JOIN listed USING (n) WHERE media_hash NOT NULL AND text_hash NOT NULL),
@@ -47,13 +43,13 @@ def judge_scores(db: Database, schema: SampleSchema) -> None:
     create_by_partition(db, "scored", query)
     if not (names := schema.score_names):
         return
-    db.create("score_verdicts", _VERDICTS.empty_table())
+    db.create("score_verdicts", VERDICT_SCHEMA.empty_table())
     for batch in db.batches(_TO_JUDGE.format(values=", ".join(f"score_{name}::DOUBLE" for name in names))):
         verdicts = (
             (n, schema.filters[source].thresholds.judge_scores(dict(zip(names, values, strict=True))))
             for n, source, *values in batch
         )
-        db.insert_tuples("score_verdicts", _VERDICTS, [(n, *verdict) for n, verdict in verdicts if verdict])
+        db.insert_tuples("score_verdicts", VERDICT_SCHEMA, [(n, *verdict) for n, verdict in verdicts if verdict])
     db.run(_REJECT)
 
 
