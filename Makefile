@@ -19,6 +19,7 @@ demo: .venv/installed
 	$(BIN)/shardwright rejects out/speech
 	$(BIN)/shardwright build examples/shapes.yaml --no-prefect
 	$(BIN)/shardwright validate out/shapes --full
+	$(BIN)/shardwright build examples/talks out/talks --segment --no-prefect
 
 # Three, since some tests mostly wait for a server.
 test: .venv/installed

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -86,6 +87,28 @@ def make_dirty(folder: Path) -> None:
     (folder / "takedowns.txt").write_text("# Withdrawn by its speaker\n../speech/clips/slow-2.flac\n")
 
 
+def make_talk(folder: Path) -> None:
+    """One recording of two voices, with subtitles whose last cue is mistyped."""
+    folder.mkdir(exist_ok=True)
+    cues = [
+        ("low", "Good morning, and welcome"),
+        ("low", "to the harbour report."),
+        ("low", "Seven boats left at dawn, and two are back."),
+        ("high", "Thank you. [coughs] Rain is likely by noon,"),
+        ("high", "so the <i>north</i> road may close."),
+        ("low", "Then please close the gate behind you."),
+    ]
+    pieces, lines, rate = [], ["WEBVTT"], 22050
+    for number, (speaker, text) in enumerate(cues, 1):
+        spoken, _ = soundfile.read(io.BytesIO(speak(re.sub(r"<.*?>|\[.*?\]", "", text), VOICES[speaker])))
+        start = sum(map(len, pieces)) / rate
+        arrow = "->>" if number == len(cues) else "-->"
+        lines.append(f"00:{start:06.3f} {arrow} 00:{start + len(spoken) / rate:06.3f}\n<v {speaker}>{text}")
+        pieces += [spoken, np.zeros(rate // 3)]
+    soundfile.write(folder / "harbour.mp3", np.concatenate(pieces), rate)
+    (folder / "harbour.en.vtt").write_text("\n\n".join(lines) + "\n")
+
+
 def make_shapes(folder: Path) -> None:
     chance = random.Random(0)
     for shape, corners in (("circle", 60), ("square", 4), ("triangle", 3)):
@@ -105,4 +128,5 @@ def make_shapes(folder: Path) -> None:
 if __name__ == "__main__":
     make_speech(HERE / "speech")
     make_dirty(HERE / "dirty")
+    make_talk(HERE / "talks")
     make_shapes(HERE / "shapes")

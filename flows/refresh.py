@@ -10,6 +10,7 @@ from shardwright.errors import BlockedError
 from shardwright.flows.parameters import Location, hiding_credentials, read_block, run_name
 from shardwright.recipe import load_recipe
 from shardwright.recipe.credentials import refuse_credentials
+from shardwright.recipe.loading import with_segment
 from shardwright.refresh.options import Options
 from shardwright.refresh.publishing.summary import Summary
 from shardwright.refresh.run import refresh
@@ -29,6 +30,7 @@ def refresh_dataset(
     workers: int | None = None,
     dask: str | None = None,
     recheck: bool = False,
+    segment: bool = False,
 ) -> Summary:
     """Build what changed in the sources, validate it, and publish a new version.
 
@@ -41,9 +43,10 @@ def refresh_dataset(
         workers: Worker processes; by default one for each core.
         dask: The address of a Dask scheduler to build the shards on.
         recheck: Read, decode and judge every file again, and publish only what differs.
+        segment: Cut every source's long recordings into clips.
     """
     refuse_credentials(overrides or ())
-    load = partial(load_recipe, recipe or None, overrides or (), read_block)
+    load = partial(load_recipe, recipe or None, with_segment(overrides or (), segment), read_block)
     settings = load()
     if settings.validation.deployment:
         check_deployment(settings.validation.deployment)

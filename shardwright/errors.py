@@ -58,5 +58,6 @@ class BadRowError(Exception):
         self.rejection = Rejection(reason, detail)
 
 
+CHANGED = "it changed or vanished while the run was reading; the next run tries again"
 # Reasons that mean that the source is damaged, as against filtered by the recipe.
 BROKEN = ("missing", "unreadable", "truncated", "empty", "bad_row", "crashed", "timeout")

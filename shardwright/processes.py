@@ -119,6 +119,16 @@ def deadline(seconds: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
+@contextmanager
+def deadline_paused() -> Iterator[None]:
+    """For a codec that fetches as it goes."""
+    remaining, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, remaining)
+
+
 def _start_resource_tracker() -> None:
     """With SIGHUP blocked, which it inherits: Python would replace one that died, and the new one print tracebacks."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
@@ -210,6 +220,11 @@ def _reuse_memory() -> None:
         mallopt(-8, 1)  # M_ARENA_MAX: or each thread that fetches would keep as much
 
 
+def no_telemetry() -> None:
+    """Hugging Face's libraries and onnxruntime read these as they are imported."""
+    os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
+
+
 def _prepare(preload: str, scratch: Path) -> None:
     # A terminal sends these to the whole group. The parent ends its workers, or else they tidy up after it.
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
@@ -219,6 +234,7 @@ def _prepare(preload: str, scratch: Path) -> None:
     # There is a worker on each core already.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     multiprocessing.current_process().daemon = False  # the smoke test starts workers of its own
+    no_telemetry()
     exit_with_parent(scratch)
     _reuse_memory()
     import_quickly(preload)

@@ -22,6 +22,7 @@ def build(
     max_length: int | None = None,
     shard_size: str | None = None,
     device: Device | None = None,
+    segment: Flag = False,
     workers: int | None = None,
     dask: str | None = None,
     dry_run: Flag = False,
@@ -42,6 +43,7 @@ def build(
         max_length: filter.max_length, in the length model's units.
         shard_size: shards.size, such as 256MB.
         device: validation.device: where the smoke test runs.
+        segment: Cut long recordings into clips: by their subtitles, their transcript, or the pauses in their speech.
         workers: Worker processes; by default one for each core.
         dask: The address of a Dask scheduler to build the shards on.
         dry_run: Only say what would be fetched, rewritten and removed.
@@ -71,6 +73,7 @@ def build(
         "dry_run": dry_run,
         "remix": remix,
         "recheck": recheck,
+        "segment": segment,
         "workers": workers,
         "dask": dask,
     }

@@ -60,6 +60,19 @@ class Changes(BaseModel):
     changed: int
 
 
+class Recordings(BaseModel):
+    """Those that were cut, and where their time went."""
+
+    by: dict[str, int]
+    """How many were cut in each way."""
+    hours: float
+    hours_kept: float
+    hours_rejected: dict[str, float]
+    """By reason."""
+    hours_between: float
+    """In no cut: pauses, music, and what no cue covers."""
+
+
 class Footer(BaseModel):
     """The end of a Parquet file, which says where each column is."""
 
@@ -79,6 +92,9 @@ class Info(BaseModel):
     hours: float
     splits: dict[str, Split]
     sources: dict[str, SourceCounts]
+    recordings: Recordings | None = None
+    text_origins: dict[str, int] = {}
+    """How many samples have a text from each, where not all texts are the sources'."""
     changes: Changes
     notes: dict[str, int]
     warnings: list[str]

@@ -25,6 +25,18 @@ _HF_TYPES: dict[str, dict[str, str]] = {
 }
 
 
+_ORIGINS = {
+    "source": "as the source gives them",
+    "subtitles": "from subtitles",
+    "aligned": "aligned from transcripts",
+    "model": "model-labelled",
+}
+
+
+def origins_in_words(origins: dict[str, int]) -> str:
+    return ", ".join(f"{samples:,} {_ORIGINS[origin]}" for origin, samples in origins.items())
+
+
 def cosmos_can_read(members: dict[str, str]) -> bool:
     """Cosmos silently splits a sample whose members have two dots."""
     return not any("." in name for name in members.values())
@@ -97,5 +109,13 @@ def _card(info: Info) -> str:
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n# Version {info.version}\n\n"
         f"WebDataset shards of {info.kind} samples, built by shardwright. "
         "info.json has the recipe and the checksums.\n\n"
-        f"| split | samples | shards |\n|---|---|---|\n{rows}"
+        f"| split | samples | shards |\n|---|---|---|\n{rows}{_about_texts(info)}"
     )
+
+
+def _about_texts(info: Info) -> str:
+    if not info.text_origins:
+        return ""
+    by = f" by {json.dumps(info.recipe['text']['transcribe']['model'])}" if "model" in info.text_origins else ""
+    words = origins_in_words(info.text_origins).replace(_ORIGINS["model"], _ORIGINS["model"] + by)
+    return f"\nTexts: {words}. The ledger's column `text_origin` says which is which.\n"

@@ -5,15 +5,15 @@ from typing import Any
 import torch
 
 from shardwright.errors import BadRowError, UsageError
+from shardwright.extras import need_extras
 from shardwright.recipe import Recipe
 
 
 class Pretrained:
     def __init__(self, recipe: Recipe, revision: str | None, device: torch.device) -> None:
-        try:
-            import transformers
-        except ImportError:
-            raise UsageError("A Hugging Face encoder needs an extra. Install shardwright[transformers].") from None
+        need_extras("A Hugging Face encoder", "transformers")
+        import transformers
+
         assert recipe.encoder is not None
         name, self._rate, self._device = recipe.encoder.name, recipe.audio.sample_rate, device
         self._is_audio = recipe.kind == "audio"

@@ -4,13 +4,32 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
 from shardwright.errors import UsageError
+from shardwright.processes import no_telemetry
 
 _MODEL_FILES = {".bin", ".ckpt", ".h5", ".json", ".npy", ".npz", ".onnx", ".pt", ".pth", ".safetensors", ".th", ".yaml"}
+
+
+class Model(NamedTuple):
+    """One of Hugging Face's kind, by its name or its folder."""
+
+    key: str
+    """Its section of the recipe."""
+    name: str
+    revision: str | None
+    fingerprint: str
+
+
+def identify_model(key: str, name: str, revision: str | None, facts: list[Any]) -> Model:
+    """`facts` are what else its output depends on."""
+    if os.path.isdir(name):
+        return Model(key, name, revision, fingerprint_of([*facts, revision], files_in(name)))
+    commit = commit_of(f"{key}.model", name, revision, "a speech model's name or folder")
+    return Model(key, name, commit, fingerprint_of([*facts, commit], []))
 
 
 def fingerprint_of(facts: list[Any], files: Iterable[Path]) -> str:
@@ -37,6 +56,7 @@ def weights_named_in(options: Mapping[str, Any]) -> list[Path]:
 
 def commit_of(key: str, name: str, revision: str | None, choices: str) -> str:
     """Settled once, so that all copies load the same weights. `choices` says what the recipe's `key` may hold."""
+    no_telemetry()
     from huggingface_hub import hf_hub_download
 
     try:

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe.credentials import resolve_references
+from shardwright.recipe.cutting import switched
 from shardwright.recipe.models import Recipe
 from shardwright.recipe.scores import by_name
 from shardwright.recipe.section import section_in
@@ -22,6 +23,7 @@ from shardwright.storage import Storage
 
 RecipeLike = str | os.PathLike[str] | Mapping[str, Any] | None
 MAX_RECIPE_BYTES = 4 << 20
+_SHORT_FOR = {"encoder": "name", "segment": "by", "transcribe": "model"}  # the key that a word alone stands for
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -58,13 +60,27 @@ def load_recipe(
         settings = _parse(text, where)
         _anchor_paths(settings, urls.parent(where))
     for override in overrides:
-        _apply(settings, override)
+        for one in _for_each_source(override, settings):
+            _apply(settings, one)
     _anchor_paths(settings, os.getcwd())
     settings["storage_options"] = resolve_references(settings.get("storage_options") or {}, blocks)
     try:
         return Recipe.model_validate({key: value for key, value in settings.items() if value is not None})
     except ValidationError as error:
         raise UsageError(_explain(error.errors()[0], error.errors(), where, text, overrides)) from None
+
+
+def with_segment(overrides: Sequence[str], segment: bool) -> list[str]:
+    """The flag --segment as an override: after those that may add a source, and before those that refine it."""
+    flag = ["sources.*.segment.by=auto"] if segment else []
+    return sorted([*flag, *overrides], key=lambda override: segment and ".segment" in override.partition("=")[0])
+
+
+def _for_each_source(override: str, settings: dict[str, Any]) -> list[str]:
+    if not override.startswith("sources.*."):
+        return [override]
+    _anchor_paths(settings, os.getcwd())  # which makes the sources a list
+    return [override.replace("*", str(index), 1) for index in range(len(settings.get("sources") or ()))]
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
@@ -165,7 +181,7 @@ def _apply(settings: dict[str, Any], override: str) -> None:
         if depth == len(path) - 1:
             holder[step] = value
         elif not isinstance(holder[step], dict | list):
-            named = {"name": holder[step]} if step == "encoder" and holder[step] else {}
+            named = (part in _SHORT_FOR and switched(_SHORT_FOR[part], holder[step])) or {}
             holder[step] = [] if path[: depth + 1] == ["sources"] else named
         holder = holder[step]
 
@@ -204,7 +220,10 @@ def _anchor_paths(settings: dict[str, Any], base: str) -> None:
     filters = [one.get("filter") for one in (settings, *_mappings(sources))]
     for holder in _mappings(filters):
         anchor(holder, "blocklist")
-    naming_code = _mappings([*filters, *(scores.values() if isinstance(scores, dict) else ())])
+    if isinstance(text, dict):
+        text["transcribe"] = switched("model", text.get("transcribe"))
+    models = [*(one.get("segment") for one in _mappings(sources)), *(one["transcribe"] for one in _mappings([text]))]
+    naming_code = _mappings([*filters, *models, *(scores.values() if isinstance(scores, dict) else ())])
     for holders, keys in ((_mappings([settings.get("encoder")]), ["name"]), (naming_code, ["function", "model"])):
         for holder, key in product(holders, keys):
             if isinstance(holder.get(key), str):

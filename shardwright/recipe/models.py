@@ -1,9 +1,9 @@
 """Every key of a recipe, with its default and its meaning."""
 
 import re
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-import pytimeparse2
 import webencodings
 from pydantic import (
     AfterValidator,
@@ -19,9 +19,10 @@ from pydantic import (
 )
 
 from shardwright.choices import Device
+from shardwright.recipe.cutting import Segment, Transcribe, switched
 from shardwright.recipe.filters import Filter
 from shardwright.recipe.scores import Score, ScoreName, by_name, check_score
-from shardwright.recipe.section import Count, Names, Options, Runs, Section, in_lower_case
+from shardwright.recipe.section import Count, Names, Options, Runs, Seconds, Section, in_lower_case
 
 # The settings that say what a dataset holds, as against where it comes from and how it is checked.
 SHAPING = ("audio", "image", "text", "length", "encoder", "scores", "filter", "splits", "members", "dedup")
@@ -31,13 +32,6 @@ Role = Literal[
     "audio", "image", "text", "label", "id", "speaker", "split", "duration", "offset", "end", "channel",
     "dataset_id", "is_prompt", "ref_audio", "ref_duration", "mask",
 ]  # fmt: skip
-
-
-def parse_seconds(value: Any) -> float:
-    seconds = pytimeparse2.parse(value) if isinstance(value, str | int | float) else None
-    if not isinstance(seconds, int | float) or seconds < 0:
-        raise ValueError("expected a time such as 90s, 10m or 7d")
-    return float(seconds)
 
 
 def split_name(name: str) -> str:
@@ -57,7 +51,10 @@ def _known_encoding(label: str) -> str:
     raise ValueError("unknown encoding; try utf-8, utf-16, cp1252, gbk or shift_jis")
 
 
-Seconds = Annotated[float, BeforeValidator(parse_seconds, json_schema_input_type=str | float)]
+def _or_a_switch(model: type[Section], key: str) -> BeforeValidator:
+    return BeforeValidator(partial(switched, key), json_schema_input_type=model | str | bool | None)
+
+
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Size = Annotated[ByteSize, Field(ge=1024), WithJsonSchema({"type": ["string", "integer"]})]
 MemberName = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,30}(\.[a-z0-9_]{1,30})?$")]
@@ -76,6 +73,8 @@ class Source(Section):
     """Names for columns that are not recognised, such as `{audio: wav, text: words}`; in `ljspeech`, numbers."""
     cut_to_duration: bool = False
     """Cut a row that has a duration and no offset from 0, as NeMo does. Otherwise its file is taken whole."""
+    segment: Annotated[Segment | None, _or_a_switch(Segment, "by")] = None
+    """Cut its recordings into clips: `auto`, `subtitles`, `transcript` or `speech`, or the keys below."""
     keep: Names = ()
     """Other columns to store, in the `extra` of each sample's JSON."""
     split: Annotated[str, Field(min_length=1), AfterValidator(split_name)] | None = None
@@ -129,6 +128,8 @@ class Text(Section):
     """Change the letter case."""
     collapse_whitespace: bool = False
     """Trim, and turn each run of white space into one space."""
+    transcribe: Annotated[Transcribe | None, _or_a_switch(Transcribe, "model")] = None
+    """Gives clips without text what a speech model hears. The model's name alone will do."""
 
 
 class Length(Section):
@@ -276,6 +277,10 @@ class Recipe(Section):
     def filters(self) -> dict[str, Filter]:
         """By source."""
         return {source.name: self.filter.replaced_by(source.filter) for source in self.sources}
+
+    @property
+    def cuts(self) -> bool:
+        return any(source.segment for source in self.sources)
 
     @property
     def all_scores(self) -> dict[str, Score]:

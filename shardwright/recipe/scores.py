@@ -24,12 +24,15 @@ class BuiltIn(NamedTuple):
     """Raise it when the score comes to give other values, so that stored ones are measured again."""
 
 
+ALIGNMENT = "alignment"
+"""It comes with a cut and is not measured, so rows that were not aligned have none, and pass."""
 BUILT_IN = {
     "loudness": BuiltIn("audio", "LUFS"),
     "snr": BuiltIn("audio", "dB"),
     "clipping": BuiltIn("audio", "share of samples"),
     "bandwidth": BuiltIn("audio", "Hz"),
     "cer": BuiltIn("audio", "character error rate", "text", "openai/whisper-small"),
+    ALIGNMENT: BuiltIn("audio", "the aligner's confidence"),
     "sharpness": BuiltIn("image", "variance of the Laplacian"),
     "brightness": BuiltIn("image", "from black to white"),
     "aspect": BuiltIn("image", "longer side over shorter"),

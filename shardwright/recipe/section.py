@@ -3,6 +3,7 @@
 import json
 from typing import Annotated, Any, get_args
 
+import pytimeparse2
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -32,6 +33,14 @@ def _recordable(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def parse_seconds(value: Any) -> float:
+    seconds = pytimeparse2.parse(value) if isinstance(value, str) else value
+    if not isinstance(seconds, int | float) or seconds < 0:
+        raise ValueError("expected a time such as 90s, 10m or 7d")
+    return float(seconds)
+
+
+Seconds = Annotated[float, BeforeValidator(parse_seconds, json_schema_input_type=str | float)]
 _Scalar = str | float | bool
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=list[_Scalar] | _Scalar)]
 Count = Annotated[int, Field(gt=0)]

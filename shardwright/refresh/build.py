@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from shardwright.dataset.store import Version
 from shardwright.errors import UsageError
-from shardwright.recipe.loading import RecipeLike, load_recipe
+from shardwright.recipe.loading import RecipeLike, load_recipe, with_segment
 from shardwright.recipe.models import Validation
 from shardwright.refresh.options import Options
 from shardwright.refresh.publishing.summary import Summary
@@ -23,6 +23,7 @@ def build(
     dry_run: bool = False,
     remix: bool = False,
     recheck: bool = False,
+    segment: bool = False,
     workers: int | None = None,
     dask: str | None = None,
 ) -> Summary:
@@ -30,7 +31,7 @@ def build(
 
     The arguments are the flags of `shardwright build`. Raises ShardwrightError if nothing could be published.
     """
-    load = partial(load_recipe, recipe, overrides)
+    load = partial(load_recipe, recipe, with_segment(overrides, segment))
     settings = load()
     if settings.validation.deployment and not dry_run:
         raise UsageError(

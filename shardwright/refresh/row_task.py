@@ -25,8 +25,8 @@ class BuildContext:
     """No share of broken rows is too much for this run."""
 
 
-Purpose = Literal["build", "try", "score"]
-"""Of a chunk: to make its samples; to see what its rows come out as, scores aside; or only to measure those."""
+Purpose = Literal["build", "try", "score", "transcribe"]
+"""Of a chunk: to make its samples; to see what its rows come out as, scores aside; or only to get scores or texts."""
 
 
 class RowTask(NamedTuple):
@@ -55,6 +55,10 @@ class RowTask(NamedTuple):
     stop: float | None
     overshoot: float | None
     channel: int | None
+    in_window: str | None
+    """Of a cut from a long recording, which is never read whole. Its file must have `listed_stamp`."""
+    listed_stamp: str | None
+    confidence: float | None
     given_text: str | None
     text_url: str | None
     text_stamp: str | None
@@ -64,7 +68,8 @@ class RowTask(NamedTuple):
 
 # Selects those last fields from `listed` as l.
 AS_LISTED = """l.url, l.part, CASE WHEN l.part NOT NULL THEN l.stamp END AS part_checksum, l.ref_url, l.mask_url,
-    l.start, l.stop, l.overshoot, l.channel, l.text AS given_text, l.text_url, l.text_stamp, l.is_prompt, l.extra"""
+    l.start, l.stop, l.overshoot, l.channel, l.text AS given_text, l.text_url, l.text_stamp, l.is_prompt, l.extra,
+    l.in_window, CASE WHEN l.in_window NOT NULL THEN l.stamp END AS listed_stamp, l.confidence"""
 
 
 def tasks_in(table: pa.Table) -> list[RowTask]:

@@ -37,7 +37,7 @@ class Orchestrator(Protocol):
 
 def take_steps(attempt: Attempt, orchestrator: Orchestrator) -> Summary:
     take, run = orchestrator.take, attempt.run
-    design = take("list_sources", partial(_list_sources, attempt))
+    design = take("list_sources", partial(_list_sources, attempt, orchestrator))
     if has_same_inputs(attempt, design):
         return take("publish", partial(_confirm, attempt, design))
     if design.schema.scores:
@@ -56,8 +56,12 @@ def take_steps(attempt: Attempt, orchestrator: Orchestrator) -> Summary:
     return take("publish", partial(publish, attempt, draft))
 
 
-def _list_sources(attempt: Attempt) -> Design:
-    return design_samples(attempt, list_rows(attempt), partial(try_rows, attempt.run))
+def _list_sources(attempt: Attempt, orchestrator: Orchestrator) -> Design:
+    listing = list_rows(attempt, partial(orchestrator.take, "cut"))
+    hear = partial(try_rows, attempt.run, purpose="transcribe")
+    return design_samples(
+        attempt, listing, partial(try_rows, attempt.run), hear, partial(orchestrator.take, "transcribe")
+    )
 
 
 def _confirm(attempt: Attempt, design: Design) -> Summary:

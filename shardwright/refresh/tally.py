@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from threading import Lock
 from typing import Any
 
-STAGES = ("fetch", "decode", "tokenize", "score", "encode", "filter", "write")
+STAGES = ("fetch", "decode", "transcribe", "tokenize", "score", "encode", "filter", "write")
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
+from shardwright.dataset.manifests import origins_in_words
 from shardwright.dataset.query import open_ledger
 from shardwright.dataset.store import Version
 from shardwright.progress import count, span
@@ -15,6 +16,7 @@ from shardwright.report.exhibits import Exhibits
 from shardwright.report.histogram import exact, figure, histogram, share
 from shardwright.report.measures import measures
 from shardwright.report.previews import previews
+from shardwright.report.text import time_spent
 
 if TYPE_CHECKING:
     import jinja2
@@ -33,6 +35,8 @@ def write_report(version: Version, before: Version | None, restores: int | None 
             info=info,
             name=version.store.destination.rstrip("/").rpartition("/")[2],
             restores=restores,
+            time_spent=info.recordings and time_spent(info.recordings.model_dump()),
+            origins=origins_in_words(info.text_origins),
             reasons=reasons(db, info),
             histograms=[histogram(db, info, measure, _BINS) for measure in measures(info)],
             balances=balances(db, info),

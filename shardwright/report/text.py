@@ -6,6 +6,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from shardwright.dataset.manifests import origins_in_words
 from shardwright.progress import count, span
 from shardwright.samples.notes import NOTES
 
@@ -31,7 +32,9 @@ def build_lines(summary: Result) -> Iterator[str]:
     if summary["published"] and version > 1:
         yield field("changes", ", ".join(f"{number:,} {what}" for what, number in summary["changes"].items()))
     written = f"{count(summary['shards_written'], 'shard')} written ({decimal(summary['bytes_written'])})"
-    yield field("this run", f"{count(summary['fetched'], 'row')} fetched, {written}, {summary['seconds']:.1f} s")
+    nouns = {"cut": "recording", "transcribed": "clip"}
+    made = "".join(f"{count(summary[step], noun)} {step}, " for step, noun in nouns.items() if step in summary)
+    yield field("this run", f"{made}{count(summary['fetched'], 'row')} fetched, {written}, {summary['seconds']:.1f} s")
     if summary["published"]:
         yield field("validation", validation_line(summary["validation"]))
     yield from warning_lines(summary)
@@ -55,6 +58,10 @@ def content_lines(result: Result, classes: int) -> Iterator[str]:
             f"; columns not stored: {', '.join(source['columns_left_out'])}" if source["columns_left_out"] else ""
         )
         yield field("source", f"{name}: {count(source['rows'], 'row')}, layout {source['layout']}{left_out}")
+    if recordings := result.get("recordings"):
+        ways = ", ".join(f"{number:,} by {way}" for way, number in recordings["by"].items())
+        yield field("recordings", f"{sum(recordings['by'].values()):,}, {span(recordings['hours'])}: {ways}")
+        yield field("their time", ", ".join(f"{span(hours)} {fate}" for fate, hours in time_spent(recordings)))
     kept = (
         f"{count(result['kept'], 'clip')}, {span(result['hours'])}"
         if result["kind"] == "audio"
@@ -62,10 +69,18 @@ def content_lines(result: Result, classes: int) -> Iterator[str]:
     )
     yield field("kept", kept + (f", {count(classes, 'class', 'classes')}" if classes else ""))
     yield field("rejected", _rejected(result))
+    if origins := result.get("text_origins"):
+        yield field("texts", origins_in_words(origins))
     if list(result["splits"]) != ["train"]:
         yield field("splits", ", ".join(f"{name} {split['samples']:,}" for name, split in result["splits"].items()))
     if notes := [f"{number:,} {NOTES[note].words}" for note, number in result["notes"].items() if note in NOTES]:
         yield field("media", ", ".join(notes))
+
+
+def time_spent(recordings: Result) -> list[tuple[str, float]]:
+    """Where the recordings' hours went."""
+    rejected = recordings["hours_rejected"].items()
+    return [("in clips", recordings["hours_kept"]), ("between clips", recordings["hours_between"]), *rejected]
 
 
 def validation_line(report: Result) -> str:
@@ -91,6 +106,10 @@ def _dry_run_lines(summary: Result) -> Iterator[str]:
     yield f"Dry run for {summary['destination']}: nothing was written"
     yield field("rows", f"{summary['rows']:,}")
     yield field("rejected", _rejected(summary) + " (so far; decoding may find more)" * bool(would["fetch"]))
+    if would.get("cut"):
+        yield field("to cut", f"{count(would['cut'], 'recording')}, whose clips are not among the rows yet")
+    if would.get("transcribed"):
+        yield field("to hear", f"{count(would['transcribed'], 'clip')} without text")
     yield field("to fetch", f"{count(would['fetch'], 'row')} ({decimal(would['fetch_bytes'])})")
     yield field(
         "to copy",

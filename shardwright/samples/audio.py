@@ -31,7 +31,7 @@ def make_clip(
     first, last = _span(recording, start, stop, overshoot or _OVERSHOOT)
     check_size(last - first, recording.rate, recording.channels, recipe.limits.seconds)
     notes = set(recording.notes)
-    samples = _mono(recording.read(first, last), channel, notes)
+    samples = mono(recording.read(first, last), channel, notes)
     peak = _check_level(samples, notes)
     whole = (first, last) == (0, recording.frames)
     if not (whole and (recording.stock_codec, recording.rate, recording.channels) == (codec, rate, 1)):
@@ -89,7 +89,7 @@ def _span(recording: Recording, start: float | None, stop: float | None, oversho
     return round((start or 0) * recording.rate), last
 
 
-def _mono(frames: Frames, channel: int | None, notes: set[str]) -> Frames:
+def mono(frames: Frames, channel: int | None, notes: set[str]) -> Frames:
     channels, scale = frames.shape[1], 1 / 32768 if frames.dtype == np.int16 else 1
     if channel is not None and channel >= channels:
         raise BadRowError("bad_row", f"it asks for channel {channel}, counting from 0, and the file has {channels}")

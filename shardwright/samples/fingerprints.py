@@ -52,6 +52,7 @@ def of_function(code: str, settings: Filter) -> str:
 def _of_tokenizing(recipe: Recipe, tokenizer: Tokenizer) -> list[str]:
     settings = settings_to_hash(recipe.text)
     del settings["tokenizer"], settings["split_chinese"]  # the tokenizer's own fingerprint has them
+    settings.pop("transcribe", None)  # a row's fingerprint has its text
     return [tokenizer.info.fingerprint, _hash(settings)]
 
 

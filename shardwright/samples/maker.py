@@ -33,14 +33,19 @@ class Text(NamedTuple):
         return checksum(f"{label} {self.text}".encode())
 
 
-def decode_text(data: bytes, source: str, recipe: Recipe) -> str:
-    """The text file beside a medium."""
-    encoding = next(candidate.encoding for candidate in recipe.sources if candidate.name == source)
+def decode_as(data: bytes, encoding: str) -> str | None:
+    """None if it is in another encoding."""
     try:
         text: str = webencodings.decode(data, encoding, errors="strict")[0]
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:  # which is how UTF-16 without a byte order mark reads
+        return None
+    return None if "\0" in text else text  # which is how UTF-16 without a byte order mark reads
+
+
+def decode_text(data: bytes, source: str, recipe: Recipe) -> str:
+    """The text file beside a medium."""
+    encoding = next(candidate.encoding for candidate in recipe.sources if candidate.name == source)
+    if (text := decode_as(data, encoding)) is None:
         raise BadRowError("bad_row", f"its text file is not {encoding}; set the source's encoding")
     return text.replace("\r\n", "\n").strip()
 

@@ -4,7 +4,7 @@ import io
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import IO, Any
 
 import av
@@ -71,7 +71,7 @@ def _open_plain_flac(data: bytes) -> Recording | None:
 
 
 def _open_part(data: bytes, max_seconds: float) -> Recording:
-    truncation.check_container(data)
+    truncation.check_container(data, len(data))
     recording = _open_plain_flac(data) or _open_with_soundfile(data)
     if recording is None:
         recording = _Decoded(without_tags(data) if data.startswith(b"fLaC") else data, max_seconds)
@@ -156,7 +156,7 @@ class _SoundFile(Recording):
         self._file.close()
 
 
-class _Spooled(Recording):
+class Spooled(Recording):
     """Decoded once, in full; a long recording goes to a scratch file."""
 
     def __init__(self, blocks: Iterator[Block], max_seconds: float, rate: int = 0, channels: int = 0) -> None:
@@ -199,7 +199,7 @@ class _Spooled(Recording):
         self._spool.close()
 
 
-class _Joined(_Spooled):
+class _Joined(Spooled):
     """At the highest rate and the most channels of any part, so that none loses by it."""
 
     def __init__(self, parts: list[bytes], max_seconds: float) -> None:
@@ -228,36 +228,23 @@ class _Joined(_Spooled):
                 yield as_floats(part.read(start, min(start + _BLOCK, part.frames))), part.rate
 
 
-class _Decoded(_Spooled):
+class _Decoded(Spooled):
     """By FFmpeg."""
 
     def __init__(self, data: bytes, max_seconds: float) -> None:
         super().__init__(self._blocks(data, max_seconds), max_seconds)
 
     def _blocks(self, data: bytes, max_seconds: float) -> Iterator[Block]:
-        try:
-            container = av.open(
-                io.BytesIO(data), "r", metadata_errors="ignore", container_options={"format_whitelist": _DEMUXERS}
-            )
-        except (av.FFmpegError, ValueError) as error:
-            _check_allocation(error)
-            if data[4:8] == b"ftyp":
-                raise BadRowError("truncated", "the MP4 file has no index; it is cut or was never finished") from None
-            raise BadRowError("unreadable", describe_junk(data, "audio")) from None
-        with container:
-            if not container.streams.audio:
-                raise BadRowError("unreadable", "the file has no audio stream")
+        with open_container(io.BytesIO(data), data) as container:
             stream = container.streams.audio[0]
-            if stream.codec_context is None:
-                raise BadRowError("unreadable", "its audio is in a codec that FFmpeg does not decode")
-            self.notes = frozenset(_left_out(container))
+            self.notes = frozenset(left_out(container))
             declared = truncation.declared_seconds(data, container, stream)
             check_size(int(declared or 0), 1, 1, max_seconds)
             seconds = 0.0
             try:
                 for frame in _frames(container, stream):
                     seconds += frame.samples / frame.sample_rate
-                    yield _floats(frame), frame.sample_rate
+                    yield floats_of(frame), frame.sample_rate
             except (av.FFmpegError, ValueError) as error:
                 _check_allocation(error)
                 began = seconds or (declared and data.startswith(b"fLaC"))  # it may be cut within its first frame
@@ -270,13 +257,31 @@ class _Decoded(_Spooled):
                 truncation.check_length(round(seconds * self.rate), round(declared * self.rate), self.rate, slack=0.2)
 
 
+@contextmanager
+def open_container(file: Any, head: bytes) -> Iterator[Any]:
+    """FFmpeg's, with audio that it can decode. `head` is the start of the file."""
+    try:
+        container = av.open(file, "r", metadata_errors="ignore", container_options={"format_whitelist": _DEMUXERS})
+    except (av.FFmpegError, ValueError) as error:
+        _check_allocation(error)
+        if head[4:8] == b"ftyp":
+            raise BadRowError("truncated", "the MP4 file has no index; it is cut or was never finished") from None
+        raise BadRowError("unreadable", describe_junk(head, "audio")) from None
+    with container:
+        if not container.streams.audio:
+            raise BadRowError("unreadable", "the file has no audio stream")
+        if container.streams.audio[0].codec_context is None:
+            raise BadRowError("unreadable", "its audio is in a codec that FFmpeg does not decode")
+        yield container
+
+
 def _check_allocation(error: Exception) -> None:
     """FFmpeg also says that it is out of memory when a damaged header asks for an absurd amount."""
     if isinstance(error, MemoryError):
         check_memory(_LARGEST_ALLOCATION)
 
 
-def _left_out(container: Any) -> Iterator[str]:
+def left_out(container: Any) -> Iterator[str]:
     is_cover = av.stream.Disposition.attached_pic
     if any(not stream.disposition & is_cover for stream in container.streams.video):
         yield "video"
@@ -292,14 +297,18 @@ def _frames(container: Any, stream: Any) -> Iterator[Any]:
         try:
             yield from packet.decode()
         except av.InvalidDataError:
-            # Tags between or after an MP3's frames come through as packets. So do AMR's pauses.
-            if stream.codec_context.name.startswith("amr"):
-                continue
-            if not any(tag in bytes(packet) for tag in (b"ID3", b"TAG", b"LYRICS")) and any(bytes(packet)):
+            if not is_harmless(packet):
                 raise
 
 
-def _floats(frame: Any) -> Samples:
+def is_harmless(undecodable: Any) -> bool:
+    """Tags between or after an MP3's frames come through as packets. So do AMR's pauses."""
+    content = bytes(undecodable)
+    is_tag = any(tag in content for tag in (b"ID3", b"TAG", b"LYRICS"))
+    return is_tag or not any(content) or undecodable.stream.codec_context.name.startswith("amr")
+
+
+def floats_of(frame: Any) -> Samples:
     """Scaled as soundfile scales them. PyAV gives integers for some codecs, and interleaves others."""
     values = frame.to_ndarray()
     values = values.T if frame.format.is_planar else values.reshape(frame.samples, -1)

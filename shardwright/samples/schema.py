@@ -57,6 +57,7 @@ class SampleSchema:
     filters: dict[str, SourceFilter]
     """By source."""
     fingerprints: Fingerprints
+    transcriber: EncoderIdentity | None = None
 
     @property
     def kind(self) -> str:
@@ -77,7 +78,8 @@ class SampleSchema:
         named = {
             function_key(one.name, bool(one.filter)): self.filters[one.name].function for one in self.recipe.sources
         }
-        everything = {"encoder": self.encoder, **named, **{score.key: score for score in self.scores}}
+        models = {"encoder": self.encoder, "text.transcribe": self.transcriber}
+        everything = {**models, **named, **{score.key: score for score in self.scores}}
         return {key: own.fingerprint for key, own in everything.items() if own}
 
 
@@ -92,6 +94,7 @@ def make_schema(
     tokenizer: Tokenizer,
     encoder: EncoderIdentity | None,
     scores: Sequence[ScoreIdentity] = (),
+    transcriber: EncoderIdentity | None = None,
 ) -> SampleSchema:
     """`has` names what any row has, of text, label, ref_audio and mask."""
     length = recipe.length.model_copy(update={"model": choose_model(recipe, kind)})
@@ -103,7 +106,7 @@ def make_schema(
     functions = {name: own.function.fingerprint if own.function else None for name, own in filters.items()}
     in_use = tokenizer if "text" in has else None
     fingerprints = fingerprints_of(recipe, members, fields, in_use, encoder.fingerprint if encoder else None, functions)
-    return SampleSchema(recipe, members, fields, in_use, encoder, scores, filters, fingerprints)
+    return SampleSchema(recipe, members, fields, in_use, encoder, scores, filters, fingerprints, transcriber)
 
 
 def _filter_of(recipe: Recipe, source: Source) -> SourceFilter:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from shardwright.dataset.sql import digest, literal
-from shardwright.recipe.scores import Input, Score
+from shardwright.recipe.scores import ALIGNMENT, Input, Score
 from shardwright.samples.code import Code
 
 SIGNATURE = "signature"
@@ -36,6 +36,10 @@ class ScoreIdentity(NamedTuple):
     @property
     def key(self) -> str:
         return f"scores.{self.name}"
+
+    @property
+    def comes_with_cut(self) -> bool:
+        return self.name == ALIGNMENT and self.code is None
 
     def fingerprint_for(self, row: Mapping[str, object]) -> str:
         values = (row[column] for column in INPUTS[self.looks_at])

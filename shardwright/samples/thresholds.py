@@ -7,6 +7,7 @@ from typing import NamedTuple
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
 from shardwright.recipe.filters import Filter
+from shardwright.recipe.scores import ALIGNMENT, Score
 from shardwright.samples.length import Extent, measure
 
 # An estimate rejects a row only if it is past the bound by this much.
@@ -148,6 +149,8 @@ class Thresholds:
 
     def judge_scores(self, values: Mapping[str, float | None]) -> Verdict | None:
         """A score that is None has not been measured yet."""
+        if math.isnan(values.get(ALIGNMENT) or 0) and not self._recipe.all_scores.get(ALIGNMENT, Score()).function:
+            values = {**values, ALIGNMENT: None}
         for name in self._finite:
             if (value := values[name]) is not None and not math.isfinite(value):
                 return Verdict("not_finite", f"its {name} is {value}, which is not finite", f"scores.{name}")

@@ -12,18 +12,19 @@ _STREAMED_FROM = 0x7FFF0000
 _MISCOUNT = 44  # some writers count the header into the size of the samples
 
 
-def check_container(data: bytes) -> None:
+def check_container(data: bytes, size: int) -> None:
+    """`data` may be only the start of the file, which has `size` bytes."""
     if found := data_chunk(data):
         start, declared = found
-        if declared < _STREAMED_FROM and start + declared > len(data) + _MISCOUNT:
-            _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - start:,} follow")
+        if declared < _STREAMED_FROM and start + declared > size + _MISCOUNT:
+            _cut(f"its header declares {declared:,} bytes of audio, but {size - start:,} follow")
     elif data.startswith(b"NIST_1A") and b"shorten" not in data[:1024]:
         fields = dict(re.findall(rb"(\w+) -[is]\d* (\d+)", data[:1024]))
         declared = math.prod(
             int(fields.get(name, 1)) for name in (b"sample_count", b"sample_n_bytes", b"channel_count")
         )
-        if 1024 + declared > len(data):
-            _cut(f"its header declares {declared:,} bytes of audio, but {len(data) - 1024:,} follow")
+        if 1024 + declared > size:
+            _cut(f"its header declares {declared:,} bytes of audio, but {size - 1024:,} follow")
 
 
 def has_wrong_size(data: bytes) -> bool:

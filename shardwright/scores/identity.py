@@ -1,22 +1,23 @@
 """Which scores a recipe means, and their fingerprints. Nothing here loads a model."""
 
-import os
 from collections.abc import Collection
 
 from shardwright.dataset.ledger import COLUMNS, SCORE_RECORDS
 from shardwright.errors import UsageError
-from shardwright.inference.identity import commit_of, files_in, fingerprint_of, weights_named_in
+from shardwright.extras import need_extras
+from shardwright.inference.identity import fingerprint_of, identify_model, weights_named_in
 from shardwright.recipe import Recipe
-from shardwright.recipe.scores import BUILT_IN, Score
+from shardwright.recipe.scores import ALIGNMENT, BUILT_IN, Score
 from shardwright.samples.code import Code
 from shardwright.samples.scores import SIGNATURE, ScoreIdentity
 
 _SIGNATURE_REVISION = 1  # raise it when a signature comes to be made otherwise
 
 
-def identify_scores(recipe: Recipe, kind: str) -> list[ScoreIdentity]:
+def identify_scores(recipe: Recipe, kind: str, is_aligned: bool = False) -> list[ScoreIdentity]:
     """With the signature, if the recipe needs one."""
-    scores = [_identify(name, settings, kind) for name, settings in recipe.all_scores.items()]
+    wanted = ({ALIGNMENT: Score()} if is_aligned else {}) | recipe.all_scores
+    scores = [_identify(name, settings, kind) for name, settings in sorted(wanted.items())]
     if recipe.dedup == "near":
         scores.append(ScoreIdentity(SIGNATURE, fingerprint_of([SIGNATURE, _SIGNATURE_REVISION], []), "media", Score()))
     return scores
@@ -36,16 +37,14 @@ def _identify(name: str, settings: Score, kind: str) -> ScoreIdentity:
         code = Code.find(f"{key}.function", settings.function)
         facts = [code.fingerprint, settings.options, settings.revision]
         return ScoreIdentity(name, fingerprint_of(facts, weights_named_in(settings.options)), "sample", settings, code)
-    built_in, files = BUILT_IN[name], []
+    built_in = BUILT_IN[name]
     if built_in.kind != kind:
         others = ", ".join(other for other, one in BUILT_IN.items() if one.kind == kind)
         raise UsageError(f"The score {name} does not apply to {kind}. Remove it, or choose among {others}.")
-    model, revision = settings.model or built_in.model, settings.revision
-    if model and os.path.isdir(model):
-        files = files_in(model)
-    elif model:
-        revision = commit_of(f"{key}.model", model, revision, "a speech model's name or folder")
-    fingerprint = fingerprint_of([name, built_in.revision, settings.options, revision], files)
-    return ScoreIdentity(
-        name, fingerprint, built_in.looks_at, settings.model_copy(update={"model": model, "revision": revision})
-    )
+    about = [name, built_in.revision, settings.options]
+    if not built_in.model:
+        return ScoreIdentity(name, fingerprint_of([*about, settings.revision], []), built_in.looks_at, settings)
+    need_extras(f"The score {name}", "transformers")
+    model = identify_model(key, settings.model or built_in.model, settings.revision, about)
+    settled = settings.model_copy(update={"model": model.name, "revision": model.revision})
+    return ScoreIdentity(name, model.fingerprint, built_in.looks_at, settled)

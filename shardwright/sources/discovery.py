@@ -68,7 +68,7 @@ def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Finding
             )
     findings.root = root
     matched = [SourcePath(storage, recipe, source, findings, url, is_folder) for url, is_folder in found]
-    media = frozenset(where.url for where in matched if not where.is_folder and kind_of(where.name))
+    media = frozenset(where.url for where in matched if not where.is_folder and where.kind_of(where.name))
     if media:  # photos/* takes the captions for what they are, not for manifests
         return [replace(matched[0], url=root, is_folder=True, only=media), *(p for p in matched if p.is_folder)]
     if any(where.is_folder for where in matched):  # a licence beside the matched folders is no manifest
@@ -176,7 +176,7 @@ def _manifests_in(where: SourcePath) -> list[Found]:
 
 def _candidates(where: SourcePath) -> Iterator[Found]:
     names = [name for name, file in where.neighbours.items() if not file.is_folder]
-    media = {name.partition(".")[0] for name in names if kind_of(name)}
+    media = {name.partition(".")[0] for name in names if where.kind_of(name)}
     for name in (name for name in names if not kind_of(name)):
         beside_medium = name.partition(".")[0] in media and name.lower().endswith((".txt", ".json"))
         beside_medium = beside_medium and not name.lower().startswith(("metadata.", "manifest."))

@@ -12,6 +12,7 @@ _AUDIO = (
 )
 _IMAGE = ".jpg .jpeg .jpe .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .jp2 .ppm .pgm .pbm"
 _KINDS = dict.fromkeys(_AUDIO.split(), "audio") | dict.fromkeys(_IMAGE.split(), "image")
+_VIDEO = (".mov", ".mkv", ".m4v", ".ogv")  # they count only where recordings are cut
 _SPLIT = re.compile(
     r"(train|training|test|testing|dev|val|valid|validation|eval|evaluation)([-_.]?\d+|[-_](clean|other)([-_]\d+)?)?",
     re.I,
@@ -81,6 +82,10 @@ class Row:
 
 def kind_of(path: str) -> str | None:
     return _KINDS.get(path[path.rfind(".") :].lower())
+
+
+def kind_or_video(path: str) -> str | None:
+    return "audio" if path.lower().endswith(_VIDEO) else kind_of(path)
 
 
 def is_split(name: str) -> bool:

@@ -4,7 +4,7 @@ A file's rows are cached, so its layout reaches storage only through here, which
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -15,7 +15,7 @@ from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
 from shardwright.sources.lines import read_lines, read_text
 from shardwright.sources.marks import mark_of
-from shardwright.sources.row import Row, is_hidden, kind_of
+from shardwright.sources.row import Row, is_hidden, kind_of, kind_or_video
 from shardwright.storage import File, Storage
 
 
@@ -84,6 +84,11 @@ class SourcePath:
     def folder(self) -> str:
         return self.url if self.is_folder else urls.parent(self.url)
 
+    @property
+    def kind_of(self) -> Callable[[str], str | None]:
+        """Of a file that is found by looking."""
+        return kind_or_video if self.source.segment else kind_of
+
     @cached_property
     def title(self) -> str:
         return self.name_of(self.url) or self.name
@@ -95,7 +100,7 @@ class SourcePath:
 
     @cached_property
     def holds_media_or_folders(self) -> bool:
-        return any(file.is_folder or kind_of(name) for name, file in self.neighbours.items())
+        return any(file.is_folder or self.kind_of(name) for name, file in self.neighbours.items())
 
     @cached_property
     def file(self) -> File:

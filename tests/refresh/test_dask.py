@@ -5,7 +5,8 @@ from contextlib import ExitStack, suppress
 import distributed
 import psutil
 
-from tests.corpora import shard_bytes, speech
+from tests.corpora import shard_bytes, speech, write
+from tests.refresh.test_cutting import cut, talk
 from tests.refresh.test_scores import Corpus
 from tests.servers import free_port, running, still_running, wait_for
 
@@ -27,6 +28,13 @@ def assert_one_copy_scores_for_both(build, address, folder):
     calls = corpus.calls()
     assert (corpus.column(), calls.count("made")) == ({n: n for n in range(12)}, 1)
     wait_for(lambda: not any(map(is_running, {call.split(":")[2] for call in calls if ":" in call})), "the copy to end")
+
+
+def assert_cuts_are_the_same(build, address, folder):
+    raw = cut(write(folder / "talks", talk("a") | talk("b", 1)))
+    build(raw, folder / "cut-here")
+    build(raw, folder / "cut-there", dask=address)
+    assert shard_bytes(folder / "cut-here") == shard_bytes(folder / "cut-there")
 
 
 def is_running(pid):
@@ -55,6 +63,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, prox
         assert_both_build(build, client, f"{raw}/manifest.jsonl", whole := bucket())
         assert shard_bytes(whole) == shard_bytes(tmp_path / "local")
         assert_one_copy_scores_for_both(build, address, tmp_path / "scored")
+        assert_cuts_are_the_same(build, address, tmp_path)
         settings = {"shards": {"max_samples": 4}, "storage_options": {"s3://": {"endpoint_url": proxy.url}}}
         run = stack.enter_context(ThreadPoolExecutor(1)).submit(
             build, f"{raw}/manifest.jsonl", out, dask=address, **settings

@@ -30,7 +30,8 @@ class CrashWatch:
 
     def note(self, result: ChunkResult) -> None:
         stages = result.tally.stages
-        if self.on_trial and (stages["filter"].rows_out or stages["score"].rows_in or _was_judged(result.rows)):
+        got_through = stages["filter"].rows_out or stages["score"].rows_in or stages["transcribe"].rows_in
+        if self.on_trial and (got_through or _was_judged(result.rows)):
             self.on_trial = False
 
     def try_some(self, tasks: Sequence[RowTask], run_alone: Callable[[int], ChunkResult]) -> None:
@@ -42,7 +43,7 @@ class CrashWatch:
                 self.note(result := run_alone(position))
                 (row,), task = result.rows.to_pylist(), tasks[position]
                 if row["reason"] in _DEATHS and self.on_trial:
-                    self._deadly[task.url, task.part] = f"{row['id']}: {row['detail']}"
+                    self._deadly[task.url, task.part or task.in_window] = f"{row['id']}: {row['detail']}"
             if self.on_trial and len(self._deadly) >= self._patience:
                 raise ShardwrightError(
                     f"Stopped, because no row got through, and each of {len(self._deadly)} files ended or stalled a "
@@ -53,7 +54,7 @@ class CrashWatch:
     def _witnesses(self, tasks: Sequence[RowTask]) -> list[int]:
         """The position of one row of each file. Those that ended a worker before say nothing about the code."""
         by_file = {
-            (task.url, task.part): position
+            (task.url, task.part or task.in_window): position
             for position, task in enumerate(tasks)
             if task.action != "copy" and task.row.key not in self._deadly_before
         }

@@ -12,6 +12,9 @@ from shardwright.samples.image import make_image
 from shardwright.samples.media import Media
 from shardwright.samples.recordings import Recording, open_recording
 from shardwright.samples.schema import SampleSchema
+from shardwright.samples.survey import Window
+from shardwright.samples.windows import Listed, OpenWindow
+from shardwright.storage import Storage
 
 
 def media_of(old_sample: bytes, schema: SampleSchema) -> dict[str, bytes]:
@@ -23,12 +26,14 @@ def media_of(old_sample: bytes, schema: SampleSchema) -> dict[str, bytes]:
 
 
 class Decoder:
-    def __init__(self, schema: SampleSchema) -> None:
-        self._kind, self._recipe = schema.kind, schema.recipe
-        self._open: tuple[bytes, Recording | BadRowError] | None = None
+    def __init__(self, schema: SampleSchema, storage: Storage) -> None:
+        self._kind, self._recipe, self._storage = schema.kind, schema.recipe, storage
+        self._open: tuple[object, Recording | BadRowError] | None = None
 
     def decode(self, task: RowTask, source: SourceMedia) -> dict[str, bytes]:
         """The media by role, as it is stored. What is measured goes into the row."""
+        if task.in_window:
+            self._open_window(task, task.in_window)
         with deadline(self._recipe.limits.decode_time):
             media = self._clip(task, *source) if self._kind == "audio" else make_image(*source, self._recipe)
         for column, value in media.measures.items():
@@ -42,9 +47,20 @@ class Decoder:
             self._open[1].close()
         self._open = None
 
+    def _open_window(self, task: RowTask, window: str) -> None:
+        """The cuts that begin in one window share its decoding."""
+        if self._open is None or self._open[0] != (task.url, window):
+            self.close()
+            file, seconds = Listed(self._storage, task.url, task.listed_stamp or ""), self._recipe.limits.decode_time
+            try:
+                self._open = (task.url, window), OpenWindow(file, Window.from_text(window), seconds)
+            except BadRowError as error:
+                self._open = (task.url, window), error
+
     def _clip(self, task: RowTask, data: bytes, reference: bytes | None) -> Media:
         limit = self._recipe.limits.seconds
-        if self._open is None or self._open[0] is not data:  # cuts of one recording share its decoding
+        # The cuts of one file share its decoding.
+        if self._open is None or (self._open[0] is not data and not task.in_window):
             self.close()
             try:
                 self._open = data, open_recording(data, limit)
@@ -55,8 +71,8 @@ class Decoder:
         try:
             clip = make_clip(data, recording, self._recipe, task.start, task.stop, task.channel, task.overshoot)
         except BadRowError as error:
-            if error.rejection.reason == "truncated":  # a decoder that has failed may fail the next cut too
-                self.close()
+            if error.rejection.reason == "truncated" and not task.in_window:
+                self.close()  # a decoder that has failed may fail the next cut too
             raise
         if reference is not None:
             try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shardwright import urls
 from shardwright.dataset import tar
 from shardwright.dataset.store import Store
-from shardwright.errors import BadRowError
+from shardwright.errors import CHANGED, BadRowError
 from shardwright.recipe import Recipe
 from shardwright.refresh.row_task import RowTask
 from shardwright.samples.maker import decode_text
@@ -17,7 +17,6 @@ from shardwright.sources import containers
 
 # Reading through a gap of this size costs less than another request.
 _GAP = 256 << 10
-_CHANGED = "it changed or vanished while the run was reading; the next run tries again"
 _Read = tuple[bytes, str | None]
 """The content, and the stamp that it had if it is a whole file."""
 
@@ -64,7 +63,7 @@ class Fetcher:
             if task.action == "fetch":
                 self._start(task.ref_url)
                 self._start(task.mask_url)
-                if not containers.is_streamed(task.part):
+                if not containers.is_streamed(task.part) and not task.in_window:
                     self._start(task.url, task.part)
         streamed = (task for task in tasks if task.action == "fetch" and containers.is_streamed(task.part))
         self._parts = {
@@ -80,12 +79,14 @@ class Fetcher:
         self._streamed = (None, b"")
 
     def media(self, task: RowTask, kind: str) -> SourceMedia:
-        if containers.is_streamed(task.part):
+        if task.in_window:
+            medium = b""  # the decoder fetches as it goes
+        elif containers.is_streamed(task.part):
             medium = self._from_stream(task)
         else:
             medium = self._media_file(task, task.url, task.part)
         if task.part_checksum is not None and tar.checksum(medium) != task.part_checksum:
-            raise BadRowError("missing", _CHANGED)
+            raise BadRowError("missing", CHANGED)
         companion_url = task.ref_url if kind == "audio" else task.mask_url
         return SourceMedia(medium, self._media_file(task, companion_url) if companion_url else None)
 
@@ -118,7 +119,7 @@ class Fetcher:
         try:
             return self._ahead[url, part]() if (url, part) in self._ahead else self._read(url, part)
         except FileNotFoundError:
-            raise BadRowError("missing", _CHANGED) from None
+            raise BadRowError("missing", CHANGED) from None
 
     def _start(self, url: str | None, part: str | None = None) -> None:
         if url is not None and urls.is_url(url) and (url, part) not in self._ahead:

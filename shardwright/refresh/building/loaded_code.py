@@ -15,6 +15,7 @@ from shardwright.samples.schema import SampleSchema
 if TYPE_CHECKING:
     from shardwright.encoders.encoding import Encoder
     from shardwright.refresh.building.scorer import Scorer
+    from shardwright.refresh.building.transcriber import Transcriber
 
 Encode = Callable[[Sequence[Mapping[str, bytes]], float], list[Encoded | BadRowError]]
 """Takes each sample's media, and the seconds that they may take."""
@@ -25,6 +26,7 @@ class LoadedCode(NamedTuple):
     scorer: "Scorer | None"
     filters: dict[str, UserFilter]
     """By source."""
+    transcriber: "Transcriber | None"
 
 
 @lru_cache(1)
@@ -42,7 +44,12 @@ def load_code(schema_file: Path, models: Path) -> LoadedCode:
         from shardwright.refresh.building.scorer import Scorer
 
         scorer = Scorer(schema, models)
-    return LoadedCode(_encode_with(schema, models), scorer, filters)
+    transcriber = None
+    if schema.transcriber:
+        from shardwright.refresh.building.transcriber import Transcriber
+
+        transcriber = Transcriber(schema, models)
+    return LoadedCode(_encode_with(schema, models), scorer, filters, transcriber)
 
 
 def _encode_with(schema: SampleSchema, models: Path) -> Encode | None:

@@ -44,6 +44,8 @@ class Scorer:
         inputs = {name: getattr(task if hasattr(task, name) else task.row, name) for name in INPUTS["sample"]}
         item.score_fingerprints = {score.name: score.fingerprint_for(inputs) for score in self._schema.scores}
         item.scores = {name: known[own] for name, own in item.score_fingerprints.items() if own in known}
+        given = "nan" if task.confidence is None else repr(task.confidence)
+        item.scores |= {score.name: given for score in self._schema.scores if score.comes_with_cut}
 
     def measure_together(self, items: Sequence[InHand], book: ScoreBook, marker: Marker) -> None:
         """The scores that take batches, with rows of like sizes in each."""

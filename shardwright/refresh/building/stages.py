@@ -16,6 +16,7 @@ from typing import IO, TYPE_CHECKING
 import pyarrow as pa
 
 from shardwright.dataset import tar
+from shardwright.dataset.shelf import Shelf
 from shardwright.dataset.store import Store
 from shardwright.errors import BadRowError
 from shardwright.processes import deadline
@@ -49,11 +50,11 @@ def make_samples(
     with (
         closing(Marker(output)) as marker,
         closing(Fetcher(store, tasks)) as fetcher,
-        closing(Decoder(schema)) as decoder,
+        closing(Decoder(schema, store.storage)) as decoder,
         closing(ScoreBook(store)) as book,
         open(output if purpose == "build" else os.devnull, "wb") as samples,
     ):
-        stages = _Stages(purpose, schema, fetcher, decoder, code, book, samples, marker)
+        stages = _Stages(purpose, schema, fetcher, decoder, code, book, Shelf(store), samples, marker)
         results = stages.run(tasks)
     return ChunkResult(results_table(results), output, stages.tally, book.saved)
 
@@ -66,6 +67,7 @@ class _Stages:
     decoder: Decoder
     code: LoadedCode
     book: ScoreBook
+    shelf: Shelf
     samples: IO[bytes]
     marker: Marker
     tally: Tally = field(default_factory=Tally)
@@ -73,6 +75,14 @@ class _Stages:
     def run(self, tasks: Sequence[RowTask]) -> list[RowResult]:
         results = [RowResult(task.row) for task in tasks]
         groups: Groups = self._decoded(map(InHand, range(len(tasks)), tasks, results))
+        if self.purpose == "transcribe":
+            self._transcribe(groups)
+        else:
+            self._make(groups)
+        self.tally.fetched = sum(result.fetched for result in results)
+        return results
+
+    def _make(self, groups: Groups) -> None:
         groups = (self._through(group, self.tokenize) for group in groups)
         if self.code.scorer and self.purpose != "try":
             groups = self._scored(groups, self.code.scorer)
@@ -81,8 +91,16 @@ class _Stages:
         for group in groups:
             if self.purpose != "score":
                 self._through(group, self.filter, self.write)
-        self.tally.fetched = sum(result.fetched for result in results)
-        return results
+
+    def _transcribe(self, groups: Groups) -> None:
+        transcriber, count = self.code.transcriber, self.tally.stages["transcribe"]
+        assert transcriber is not None
+        for group in _gathered(groups, _BATCHES_AHEAD * transcriber.batch_size):
+            started = time.perf_counter()
+            transcriber.transcribe(group, self.shelf, self.marker)
+            count.rows_in += len(group)
+            count.rows_out += sum(item.task.row.status == "kept" for item in group)
+            count.seconds += time.perf_counter() - started
 
     def fetch(self, item: InHand) -> int:
         task = item.task
@@ -100,7 +118,7 @@ class _Stages:
         task.row.forget_measures()
         item.source = self.fetcher.media(task, self.schema.kind)
         item.result.fetched = True
-        return len(item.source.medium) + len(item.source.companion or b"")
+        return (len(item.source.medium) or task.row.source_bytes or 0) + len(item.source.companion or b"")
 
     def decode(self, item: InHand) -> int:
         row = item.task.row

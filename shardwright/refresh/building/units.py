@@ -53,9 +53,9 @@ def build_shard(attempt: Attempt, design: Design, unit: int, on_rows: OnRows) ->
     return [design.previous.add_shard(receipt, Origin.THIS_RUN) for receipt in result.shards]
 
 
-def try_rows(run: Run, context: BuildContext, tasks: pa.Table) -> pa.Table:
-    """Their rows of the ledger. Nothing is stored."""
-    rows, _, tally = pass_rows(run, context, tasks, "try", lambda rows: None)
+def try_rows(run: Run, context: BuildContext, tasks: pa.Table, purpose: Purpose = "try") -> pa.Table:
+    """Their rows of the ledger. No sample is stored."""
+    rows, _, tally = pass_rows(run, context, tasks, purpose, lambda rows: None)
     # One that would be kept is fetched again for its shard, and counted then.
     tally.fetched = pc.sum(rejected_in(rows)["fetched"], min_count=0).as_py()
     run.tally.add(tally)

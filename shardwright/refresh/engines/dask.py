@@ -11,19 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shardwright.errors import ShardwrightError, UsageError
+from shardwright.errors import ShardwrightError
+from shardwright.extras import need_extras
 from shardwright.refresh.engines.workers import Context, Item, Job, OnRows, Result, WorkerPool
 from shardwright.refresh.scratch import explained_disk_faults
 
 
 class DaskEngine:
     def __init__(self, address: str) -> None:
-        try:
-            import distributed
-        except ImportError:
-            raise UsageError(
-                "--dask needs the dask extra. Install shardwright[dask] here and on the cluster."
-            ) from None
+        need_extras("--dask", "dask")
+        import distributed
+
         try:
             self._client = distributed.Client(address, timeout=20, set_as_default=False)
         except (OSError, ValueError) as error:

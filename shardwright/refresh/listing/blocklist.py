@@ -44,6 +44,13 @@ _EXCLUDE = f"""
 UPDATE listed SET reason = 'excluded', rule = '{RULE}' WHERE n IN (SELECT n FROM blocked);
 UPDATE identified SET reason = 'excluded', detail = '{RULE} names it' WHERE n IN (SELECT n FROM blocked)
 """
+_REMOVE_NAMED = """
+DELETE FROM {table} WHERE n IN (
+    SELECT n FROM (
+        SELECT n, source, unnest([id, md5(source || chr(31) || coalesce(id, file)), path, file, url]) AS name
+        FROM {table}) r
+    JOIN blocklist b ON b.name = nfc_normalize(r.name) WHERE b.source IS NULL OR b.source = r.source)
+"""
 _IDLE = """
 SELECT list, count(DISTINCT line), min(line) FROM blocklist b ANTI JOIN matches USING (list, line)
 WHERE line NOT IN (SELECT line FROM blocklist WHERE list = b.list AND starts_with(name, '#'))
@@ -76,6 +83,11 @@ class Blocklists:
             return not entries
         found = f"SELECT count(DISTINCT {_ENTRY}) FROM blocklist b WHERE {_ENTRY} IN (SELECT unnest($entries))"
         return bool(self._db.value(found, entries=entries) == len(set(entries)))
+
+    def remove_named(self, table: str) -> None:
+        """From a table of listed rows that have no keys yet."""
+        if self:
+            self._db.run(_REMOVE_NAMED.format(table=table))
 
     def apply(self) -> list[str]:
         """Returns warnings. They quote no line, since they stand in the report."""

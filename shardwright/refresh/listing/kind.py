@@ -9,6 +9,15 @@ _COUNTS = "SELECT source, kind, count(*) FROM listed WHERE kind NOT NULL GROUP B
 
 def settle_kind(db: Database, recipe: Recipe, kind_before: str | None) -> tuple[str, list[str]]:
     """The kind, and warnings. Files of the other kind that were only found by looking leave `listed`."""
+    if recipe.cuts or recipe.text.transcribe:
+        if recipe.kind == "image":
+            raise UsageError("segment and text.transcribe are for audio, but the recipe says kind: image. Remove them.")
+        if db.value("SELECT bool_and(kind = 'image') FROM listed"):
+            raise UsageError(
+                "segment and text.transcribe are for audio, but the sources hold only images. Remove them."
+            )
+        db.run("DELETE FROM listed WHERE incidental AND kind = 'image'")  # covers and thumbnails
+        return "audio", []
     counts = db.run(_COUNTS)
     main_kind = {source: kind for source, kind, _ in counts}
     kinds = {kind for _, kind, _ in counts}

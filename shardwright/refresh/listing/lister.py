@@ -20,7 +20,8 @@ from shardwright.refresh.listing.file_stats import with_local_stamps
 from shardwright.sources.layout import Division, Layout, Part
 from shardwright.sources.source_path import Findings, SourcePath
 
-SCHEMA = pa.schema([*blocks.SCHEMA, ("n", pa.int64()), ("looked_up", pa.bool_())])
+_OF_CUTS = {"recording": "int64", "in_window": "string", "text_origin": "string", "confidence": "float64"}
+SCHEMA = pa.schema([*blocks.SCHEMA, ("n", pa.int64()), ("looked_up", pa.bool_()), *_OF_CUTS.items()])
 _ROW_BITS = 32  # n is the file's number, and in these bits the row's within it
 _INSERT_BYTES, _INSERT_BLOCKS = 48 << 20, 1000
 _WORTH_CACHING = 5_000  # rows of a manifest
@@ -63,7 +64,8 @@ class Lister:
     def add(self, file: Input) -> Input:
         """Several threads may call this at once."""
         layout, where = file.layout, file.where
-        if layout.of_folder:  # to know that a folder is unchanged is to list it
+        # To know that a folder is unchanged is to list it. A transcript could not be erased a cut at a time.
+        if layout.of_folder or where.source.segment:
             self._read(file)
             return file
         key = key_of(layout, where)

@@ -17,8 +17,8 @@ from shardwright.sources.discovery import add_findings, discover
 from shardwright.sources.source_path import Findings
 
 
-def read_sources(attempt: Attempt, crew: Crew, lister: Lister) -> tuple[dict[str, Findings], list[str]]:
-    """Returns what each source showed, and warnings."""
+def read_sources(attempt: Attempt, crew: Crew, lister: Lister) -> dict[str, Findings]:
+    """Returns what each source showed."""
     recipe, inputs, filters = attempt.run.recipe, list[Input](), attempt.run.recipe.filters
     findings = {source.name: Findings() for source in recipe.sources}
     for source, found in zip(recipe.sources, findings.values(), strict=True):
@@ -31,14 +31,20 @@ def read_sources(attempt: Attempt, crew: Crew, lister: Lister) -> tuple[dict[str
         if not any(listed.rows for listed in own):
             remedy = " ".join(found.warnings) or "Check the path."
             raise UsageError(f"The source {source.path} holds no audio, images or rows. {remedy}")
+        if source.segment and "speaker" in map(column_name, filters[source.name].columns):
+            found.seen_columns.add("speaker")  # subtitles may name one
         inputs += own
     _check_columns(recipe, findings)
+    lister.finish(inputs)
+    return findings
+
+
+def warnings_of(recipe: Recipe, findings: dict[str, Findings]) -> list[str]:
     warnings = [warning for found in findings.values() for warning in found.warnings]
     excluded = {value for found in findings.values() for value in found.excluded_values}
     for settings in (recipe.filter, *(source.filter for source in recipe.sources if source.filter)):
         warnings += [warning for condition in conditions_of(settings, excluded) for warning in condition.warnings()]
-    lister.finish(inputs)
-    return findings, warnings
+    return warnings
 
 
 def _check_columns(recipe: Recipe, findings: dict[str, Findings]) -> None:

@@ -1,16 +1,19 @@
 """The first step: read every source, name its rows, and look up their files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from shardwright.progress import count, log
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.listing.blocklist import Blocklists
 from shardwright.refresh.listing.crew import Crew
+from shardwright.refresh.listing.cuts import Cutting, cut_recordings
 from shardwright.refresh.listing.files import look_up_files
 from shardwright.refresh.listing.identity import identify, identity_warnings
 from shardwright.refresh.listing.kind import settle_kind
 from shardwright.refresh.listing.lister import Lister
-from shardwright.refresh.listing.read import read_sources
+from shardwright.refresh.listing.read import read_sources, warnings_of
 from shardwright.sources.source_path import Findings
 
 
@@ -23,17 +26,20 @@ class Listing:
     warnings: list[str]
     cached: list[str]
     """The blocks in the destination's cache that hold its rows."""
+    cutting: Cutting | None
 
 
-def list_rows(attempt: Attempt) -> Listing:
+def list_rows(attempt: Attempt, as_a_step: Callable[[Callable[[], Cutting]], Cutting]) -> Listing:
+    """`as_a_step` runs the cutting, which may take most of a run."""
     run, db = attempt.run, attempt.db
     before = attempt.parent.info if attempt.parent else None
     crew = Crew(run.engine, run.threads)
     blocklists = Blocklists(db, run.store.storage, run.recipe)
     lister = Lister(attempt, crew, blocklists)
-    findings, warnings = read_sources(attempt, crew, lister)
+    findings = read_sources(attempt, crew, lister)
     kind, about_the_kind = settle_kind(db, run.recipe, before.kind if before else None)
-    warnings += about_the_kind
+    cutting = as_a_step(partial(cut_recordings, attempt, blocklists, findings)) if run.recipe.cuts else None
+    warnings = warnings_of(run.recipe, findings) + about_the_kind
     identify(db)
     warnings += blocklists.apply()
     warnings += identity_warnings(db, kind)
@@ -41,4 +47,4 @@ def list_rows(attempt: Attempt) -> Listing:
     warnings += look_up_files(db, crew, run.store.storage, run.recipe, None if run.options.recheck else before)
     rows = db.value("SELECT count(*) FROM listed")
     log.info("Listed %s (%s).", count(rows, "row"), "; ".join(found.layout for found in findings.values()))
-    return Listing(kind, rows, findings, warnings, cached)
+    return Listing(kind, rows, findings, warnings, cached, cutting)

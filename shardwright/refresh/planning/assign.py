@@ -32,12 +32,12 @@ GROUP BY ALL
 _IN_KEPT_SHARDS = """
 CREATE OR REPLACE TABLE in_kept_shards AS SELECT n FROM up_to_date SEMI JOIN kept_shards USING (candidate) ORDER BY n
 """
-# Cuts of one recording, and members of a container that has to be streamed, are read `together`.
+# Cuts of one file or window, and members of a container that has to be streamed, are read `together`.
 _TO_WRITE = """
 SELECT n, s.key, s.split, action, s.source_bytes, CASE WHEN NOT $remix THEN old_candidate END AS old_candidate,
     coalesce(s.size, ({estimate})::BIGINT) AS bytes,
     CASE WHEN action <> 'fetch' THEN NULL WHEN contains(l.part, '#') THEN l.url || split_part(l.part, '#', 1)
-        WHEN l.start NOT NULL OR l.channel NOT NULL THEN l.url || coalesce(l.part, '') END AS together
+        WHEN l.start NOT NULL OR l.channel NOT NULL THEN l.url || coalesce(l.part, l.in_window, '') END AS together
 FROM (FROM state WHERE status = 'kept') s ANTI JOIN in_kept_shards USING (n) JOIN listed l USING (n)
 """
 # A gzipped archive that feeds several shards is read in stretches, so that it can be many units.

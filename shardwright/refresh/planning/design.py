@@ -19,6 +19,7 @@ from shardwright.refresh.planning.members import choose_members
 from shardwright.refresh.planning.previous import Origin, Previous
 from shardwright.refresh.planning.recheck import recheck
 from shardwright.refresh.planning.tasks import tasks_from_source
+from shardwright.refresh.planning.transcripts import Transcribing, identify_transcriber, transcribe
 from shardwright.refresh.row_task import BuildContext
 from shardwright.samples.classes import Classes, assign_ids
 from shardwright.samples.schema import SampleSchema, make_schema
@@ -28,6 +29,7 @@ from shardwright.scores.identity import check_inputs, identify_scores
 
 TryRows = Callable[[BuildContext, pa.Table], pa.Table]
 """Makes samples of some tasks without storing them, and gives their rows of the ledger."""
+AsAStep = Callable[[Callable[[], Transcribing]], Transcribing]
 _LABELS = "SELECT DISTINCT label FROM listed WHERE label NOT NULL AND reason IS DISTINCT FROM 'excluded'"
 
 
@@ -39,18 +41,21 @@ class Design:
     previous: Previous
     warnings: list[str]
     """The run's so far."""
+    transcribing: Transcribing | None
 
     @property
     def schema(self) -> SampleSchema:
         return self.context.schema
 
 
-def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Design:
+def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows, hear: TryRows, as_a_step: AsAStep) -> Design:
+    """`hear` gives the rows their texts, and `as_a_step` runs all of that."""
     run, db, store = attempt.run, attempt.db, attempt.run.store
     given = attempt.parent.info.ids_given if attempt.parent else Ids()
     tokenizer = load_tokenizer(run.recipe.text, store.storage, given.tokenizer)
     encoder = identify_encoder(run.recipe)
-    scores = identify_scores(run.recipe, listing.kind)
+    scores = identify_scores(run.recipe, listing.kind, bool(listing.cutting and listing.cutting.ways["transcript"]))
+    transcriber = identify_transcriber(run.recipe)
     condemned = store.log.condemned(attempt.entry)
     allows_broken = "broken" in run.options.allow or run.recipe.gates.max_broken >= 1
     previous = Previous(db, store, attempt.parent, condemned)
@@ -59,7 +64,7 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
     estimate_nothing(db)
 
     def prepare(members: set[str], which: str = "true") -> BuildContext:
-        schema = make_schema(run.recipe, listing.kind, members, tokenizer, encoder, scores)
+        schema = make_schema(run.recipe, listing.kind, members, tokenizer, encoder, scores, transcriber)
         fingerprint(db, schema, classes.ids if "label" in members else {}, which)
         return BuildContext(schema, store, condemned, allows_broken)
 
@@ -77,6 +82,9 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
         is_stored = db.value("SELECT count(*) > 0 FROM state WHERE action = 'copy'")
         return is_stored or learn(context, "(FROM state WHERE action NOT NULL)")
 
+    transcribing = None
+    if transcriber:
+        transcribing = as_a_step(partial(transcribe, attempt, transcriber.fingerprint, partial(hear, prepare(set()))))
     members = choose_members(db, keeps_any)
     check_inputs(scores, members)
     if "label" not in members:
@@ -86,7 +94,7 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows) -> Des
         recheck(attempt, context.schema, previous, partial(try_rows, context))
     warnings = [*run.warnings, *listing.warnings, *previous.warnings, *_id_warnings(classes, tokenizer)]
     warnings += estimate(db, context.schema, partial(learn, context))
-    return Design(listing, context, classes, previous, warnings)
+    return Design(listing, context, classes, previous, warnings, transcribing)
 
 
 def _class_list(attempt: Attempt, listing: Listing) -> Sequence[str]:

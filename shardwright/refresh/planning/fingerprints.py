@@ -58,7 +58,7 @@ def fingerprint(db: Database, schema: SampleSchema, class_ids: dict[str, int], w
         db,
         "rows",
         _ROWS.format(hashed=_hashed_splits(recipe), which=which),
-        needs_text=schema.needs_text,
+        needs_text=schema.needs_text and not schema.transcriber,
         no_text=NO_TEXT,
         salt=recipe.splits.salt,
         media_settings=schema.fingerprints.decode,

@@ -15,6 +15,7 @@ SELECT sum(hash(hash(key, split, reason, rule, file_reason,
     CASE WHEN reason IS NULL THEN hash(media_fingerprint, labels_fingerprint, duration, ref_duration) END)))
 FROM rows
 """
+_ORIGINS = "SELECT sum(hash(hash(key, text_origin, confidence))) FROM listed JOIN identified USING (n)"
 # What the sources' settings do shows in the rows, their filters aside, and the others do not bear on the plan.
 _OTHER_SETTINGS = {"sources", "destination", "storage_options", "validation", "gates"}
 _TO_TRY_AGAIN = """
@@ -50,4 +51,6 @@ def _fingerprint(db: Database, design: Design) -> str:
         design.classes.ids,
         version("shardwright"),
     ]
+    if recipe.cuts or recipe.text.transcribe:
+        inputs.append(db.value(_ORIGINS))
     return checksum(json.dumps(inputs, sort_keys=True).encode())

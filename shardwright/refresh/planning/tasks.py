@@ -25,11 +25,12 @@ _OF_A_UNIT = """
 FROM tasks LEFT JOIN seek_points USING (unit, url, part) WHERE unit = $unit
 ORDER BY old_shard, old_offset, read_group, part, key
 """
+_READ_GROUP = "l.url || coalesce(split_part(l.part, '#', 1), l.in_window, '')"
 # In the order of their files, so that the cuts of a recording and the members of an archive are read together.
 _FROM_SOURCE = f"""
 SELECT r.id, r.key, r.source, r.path, r.split, 'kept' AS status, r.speaker, r.label, r.dataset_id, r.files, r.stamp,
     r.source_bytes, r.media_fingerprint, r.labels_fingerprint, 'fetch' AS action, NULL::BIGINT AS old_size,
-    l.url || coalesce(split_part(l.part, '#', 1), '') AS read_group, {AS_LISTED}
+    {_READ_GROUP} AS read_group, {AS_LISTED}
 FROM rows r JOIN listed l USING (n) SEMI JOIN {{table}} USING (n)
 """
 # A rejected row has no place in `state`, though a shard may still hold it.
@@ -42,7 +43,7 @@ SELECT s.* EXCLUDE (n, status, reason, detail, rule, duplicate_of, action, old_c
         shard, "offset", size, checksum),
     'kept' AS status, if(p.n IS NULL, 'fetch', 'relabel') AS action, k.records AS known_scores,
     p.shard AS old_shard, p."offset" AS old_offset, p.size AS old_size, p.checksum AS old_checksum,
-    coalesce(p.shard || s.key, l.url || coalesce(split_part(l.part, '#', 1), '')) AS read_group, {AS_LISTED}
+    coalesce(p.shard || s.key, {_READ_GROUP}) AS read_group, {AS_LISTED}
 FROM state s SEMI JOIN unscored USING (n) JOIN listed l USING (n) LEFT JOIN stored p USING (n)
 LEFT JOIN known_scores k USING (n)
 """

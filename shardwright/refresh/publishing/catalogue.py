@@ -37,10 +37,11 @@ WHERE text_url NOT NULL AND reason IS NULL
 _LEDGER = """
 CREATE VIEW ledger AS
 WITH with_text AS (
-    SELECT s.*, n, l.extra,
+    SELECT s.*, n, l.extra, l.text_origin,
         coalesce(t.text, l.text, CASE WHEN {has_text} AND status = 'kept' AND text_url IS NULL THEN '' END) AS text
     FROM settled s JOIN identified USING (key) LEFT JOIN described l USING (n) LEFT JOIN texts t USING (n))
-SELECT {columns}, CASE WHEN text <> '' THEN 'source' END AS text_origin, num_samples / {rate} AS duration {others}
+SELECT {columns}, CASE WHEN text <> '' THEN coalesce(text_origin, 'source') END AS text_origin,
+    num_samples / {rate} AS duration {others}
 FROM with_text {scores}
 """
 # A row that cannot be decoded tonight keeps its records for when it can.

@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from shardwright.dataset.listings import record_use
 from shardwright.dataset.score_receipts import score_receipt_urls
+from shardwright.dataset.shelf import Shelf
 from shardwright.dataset.store import Store, Version
 from shardwright.errors import StorageError
 from shardwright.refresh.attempt import Attempt, SupersededError
+from shardwright.refresh.planning.design import Design
 from shardwright.refresh.planning.previous import Origin, Previous
 from shardwright.refresh.publishing.gates import releases_hold
 from shardwright.refresh.publishing.summary import Draft, Summary, summarise
@@ -21,6 +23,7 @@ def publish(attempt: Attempt, draft: Draft) -> Summary:
     try:
         store.update_latest()
         _delete_receipts(store, draft.design.previous)
+        _tidy_shelf(attempt, draft.design)
         record_use(store, version.info.version if version else attempt.entry.version, draft.design.listing.cached)
     except StorageError as error:
         if version is None:
@@ -38,6 +41,14 @@ def _commit(attempt: Attempt, version: Version) -> None:
         entry = log.newest()
         if entry.version != attempt.entry.version or own & log.condemned(entry):
             raise SupersededError("another command committed first")
+
+
+def _tidy_shelf(attempt: Attempt, design: Design) -> None:
+    """Only now, so that a run which a gate stops, as when a mount is missing, forgets nothing."""
+    cutting, transcribing, before = design.listing.cutting, design.transcribing, attempt.parent
+    if cutting or transcribing or (before and (before.info.recordings or "text.transcribe" in before.info.code)):
+        used = cutting.shelf_names(attempt.db) if cutting else set()
+        Shelf(attempt.run.store).keep_only(used | (transcribing.shelf_names if transcribing else set()))
 
 
 def _delete_receipts(store: Store, previous: Previous) -> None:

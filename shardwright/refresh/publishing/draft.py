@@ -17,6 +17,7 @@ from shardwright.refresh.publishing import gates
 from shardwright.refresh.publishing.catalogue import add_catalogue
 from shardwright.refresh.publishing.excerpts import keep_excerpts
 from shardwright.refresh.publishing.info import describe
+from shardwright.refresh.publishing.recordings import recording_warnings
 from shardwright.refresh.publishing.sample_warnings import score_warnings
 from shardwright.refresh.publishing.settle import is_unchanged, settle
 from shardwright.refresh.publishing.summary import Draft, summarise
@@ -71,4 +72,5 @@ def _pass_gates(attempt: Attempt, draft: Draft) -> None:
     after = gates.side_of(draft.info, "ledger")
     if problems := list(gates.problems(attempt.db, before, after, attempt.run.options.allow)):
         causes = [*draft.design.listing.warnings, *score_warnings(attempt.db, draft.design.schema)]
+        causes += recording_warnings(attempt.db, attempt.run.recipe, draft.info)
         raise BlockedError(" ".join([*problems, *causes]))

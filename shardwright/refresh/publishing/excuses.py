@@ -54,6 +54,7 @@ class Excuses:
             _among("old.source", self._dropped),
             *self._by_filters(),
             "new.rule = 'filter.blocklist'",
+            f"(new.key IS NULL OR new.reason IN ('too_short', 'too_long')) AND {self._cut_otherwise()}",
             f"new.reason = 'no_text' AND {self.for_lacking('text')}",
             f"new.reason = 'duplicate' AND {self._source_changed('columns.id')}",
         ]
@@ -61,6 +62,8 @@ class Excuses:
             excuses.append("new.reason = 'no_text' AND NOT old.has_text")
         if self._changed("dedup", "splits", "audio", "image", "text") or self._has_new_source:
             excuses.append("new.rule = 'dedup'")
+        if self._changed("text.transcribe"):
+            excuses.append("new.reason IN ('no_speech', 'looping')")
         if self._changed("encoder", "audio", "image"):
             excuses.append("new.reason = 'not_encodable'")
         limits = (f"limits.{key}" for key in ("file_size", "seconds", "pixels", "line", "expansion"))
@@ -82,6 +85,11 @@ class Excuses:
     def for_lacking(self, role: str) -> str:
         """Its text, say, now comes from another column."""
         return self._source_changed(f"columns.{role}")
+
+    def _cut_otherwise(self) -> str:
+        """Not where `segment` is gone, which is more likely a forgotten flag."""
+        still_cut = (source["name"] for source in self._after["sources"] if source.get("segment"))
+        return f"{_among('old.source', still_cut)} AND {self._source_changed('segment')}"
 
     def _by_filters(self) -> Iterable[str]:
         """A source's filter excuses only that source's losses."""

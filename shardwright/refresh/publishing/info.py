@@ -15,6 +15,7 @@ from shardwright.dataset.store import Extent
 from shardwright.errors import BROKEN, DamagedError
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.planning.design import Design
+from shardwright.refresh.publishing.recordings import describe_recordings, recording_warnings, text_origins
 from shardwright.refresh.publishing.row_warnings import row_warnings
 from shardwright.refresh.publishing.sample_warnings import sample_warnings, score_warnings
 
@@ -75,8 +76,12 @@ def describe(attempt: Attempt, design: Design, shards: list[Shard], changes: Cha
         ledger={},
         shards=shards,
     )
+    if cutting := design.listing.cutting:
+        info.recordings = describe_recordings(db, cutting)
+    if cutting or design.transcribing:
+        info.text_origins = text_origins(db)
     info.warnings = [*design.warnings, *sample_warnings(db, design, info, leaked), *row_warnings(db, recipe, "settled")]
-    info.warnings += score_warnings(db, schema)
+    info.warnings += [*recording_warnings(db, recipe, info), *score_warnings(db, schema)]
     return info
 
 

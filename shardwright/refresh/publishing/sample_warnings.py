@@ -64,6 +64,8 @@ def _of_texts(recipe: Recipe, info: Info) -> Iterator[str]:
         yield f"The tokenizer does not know {count(unknown, 'token')}. Check text.tokenizer and text.case."
     if info.rejected.get("no_text"):
         yield "To keep the rows that have no text, add --set text.allow_missing=true"
+        if info.kind == "audio" and not recipe.text.transcribe:
+            yield "To have a speech model give them one, add --set text.transcribe=true"
 
 
 def _of_durations(db: Database, design: Design) -> Iterator[str]:

@@ -46,6 +46,8 @@ def settle(db: Database, shards: Sequence[ShardCandidate], listed: int) -> None:
 def is_unchanged(db: Database, before: Info, after: Info) -> bool:
     if (before.shards, before.rows, before.classes) != (after.shards, after.rows, after.classes):
         return False
+    if (before.recordings, before.text_origins) != (after.recordings, after.text_origins):
+        return False
     if before.code != after.code or recorded_filters(before.recipe) != recorded_filters(after.recipe):
         return False
     if any(key.partition(".")[0] in SHAPING for key in changed_settings(before.recipe, after.recipe)):

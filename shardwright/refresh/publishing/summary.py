@@ -14,7 +14,10 @@ from shardwright.refresh.planning.previous import Origin, ShardCandidate
 from shardwright.refresh.publishing.row_warnings import row_warnings
 
 Summary = dict[str, Any]
-_FROM_INFO = {"kind", "rows", "kept", "rejected", "hours", "splits", "sources", "changes", "notes", "warnings"}
+_FROM_INFO = {
+    "kind", "rows", "kept", "rejected", "hours", "splits", "sources", "recordings", "text_origins", "changes", "notes",
+    "warnings",
+}  # fmt: skip
 _WORK = """
 SELECT count(*) FILTER (action = 'fetch'), coalesce(sum(source_bytes) FILTER (action = 'fetch'), 0),
     count(*) FILTER (action = 'relabel'), count(*) FILTER (action = 'copy')
@@ -57,6 +60,7 @@ def summarise(attempt: Attempt, draft: Draft, published: bool) -> Summary:
         **info.model_dump(mode="json", include=_FROM_INFO),
         "classes": len(info.class_ids),
         "fetched": run.tally.fetched,
+        **_made_anew(draft.design),
         "stages": run.tally.as_json(),
         "shards": len(info.shards),
         "shards_written": len(written),
@@ -67,6 +71,12 @@ def summarise(attempt: Attempt, draft: Draft, published: bool) -> Summary:
         "folder": current.url() if current else None,
         "seconds": round(time.monotonic() - run.started, 2),
     }
+
+
+def _made_anew(design: Design) -> dict[str, int]:
+    """Each only in a build that has the step."""
+    steps = {"cut": design.listing.cutting, "transcribed": design.transcribing}
+    return {name: step.new for name, step in steps.items() if step}
 
 
 def summarise_dry_run(attempt: Attempt, design: Design, plan: Plan) -> Summary:
@@ -92,6 +102,7 @@ def summarise_dry_run(attempt: Attempt, design: Design, plan: Plan) -> Summary:
             "relabel": relabel,
             "copy": copy,
             "score": plan.unscored,
+            **_made_anew(design),
             "remove": db.value(_REMOVED),
             "rewrite_shards": inherited - sum(one.origin == Origin.PARENT for one in plan.kept_shards),
             "write_shards": plan.units,

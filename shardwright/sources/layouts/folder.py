@@ -10,8 +10,9 @@ from typing import NamedTuple
 from shardwright import urls
 from shardwright.progress import count
 from shardwright.sources.layout import Division, Layout, Part
-from shardwright.sources.row import Row, is_hidden, is_split, kind_of
+from shardwright.sources.row import Row, is_hidden, is_split
 from shardwright.sources.source_path import SourcePath
+from shardwright.sources.subtitle_files import owners_of
 from shardwright.storage import File
 
 PHOTO_FOLDERS = ("images", "image", "imgs", "img", "photos", "jpegimages")
@@ -47,7 +48,7 @@ def media_rows(where: SourcePath, path: str, files: list[File]) -> Iterator[Row]
     """The media of one folder, each with the text file that bears its name."""
     before, _, after = urls.join(where.url, path, "\0").partition("\0")  # joining is slow, so it is done once
     within = where.name_of(f"{before}\0{after}").partition("\0")[0]
-    texts, limit = _texts(files), where.recipe.limits.line
+    texts, limit, kind_of = _texts(files), where.recipe.limits.line, where.kind_of
     for file in files:
         name, url = file.name, before + file.name + after
         if kind := kind_of(name):
@@ -102,7 +103,9 @@ def _parts(where: SourcePath, folders_in: Callable[[str], list[str]]) -> Iterato
     for path, files in where.walk():
         if where.only is not None:
             url = urls.join(where.url, path, "\0")
-            files = [file for file in files if not kind_of(file.name) or url.replace("\0", file.name) in where.only]
+            files = [
+                file for file in files if not where.kind_of(file.name) or url.replace("\0", file.name) in where.only
+            ]
         names = list(filter(None, where.name_of(urls.join(where.url, path)).split("/")))
         folders.append(_Folder(path, files, names, *split_and_class(names, folders_in)))
         if (size := size + len(files)) >= _PART_FILES:
@@ -143,6 +146,8 @@ def _finish(where: SourcePath, folders_in: Callable[[str], list[str]]) -> None:
         where.warn(
             f"Ignored {count(ignored.total(), 'file')} ({kinds}): by name neither audio, an image nor the text of one."
         )
+    if not where.source.segment and ignored.keys() & {".srt", ".vtt"}:
+        where.warn("To cut recordings and videos into clips by their subtitles, add --segment")
     if by_class[True] and by_class[False]:
         where.warn(f"Outside any class folder, and so with the label -1: {count(by_class[False], 'file')}.")
     if where.only is None and not where.recipe.classes:
@@ -173,10 +178,13 @@ def _check_empty_classes(where: SourcePath, labels: set[str], folders: dict[str,
 
 def _others(where: SourcePath, path: str, files: list[File]) -> Iterator[str]:
     """The endings of the files that gave no row. A list of class names is read on the way."""
-    media = [file.name for file in files if kind_of(file.name)]
+    media = [file.name for file in files if where.kind_of(file.name)]
     owners = {*media, *(name.rpartition(".")[0] for name in media)}
     texts = {file.name for stem, file in _texts(files).items() if stem in owners}
-    for name in (file.name for file in files if not kind_of(file.name) and file.name not in texts):
+    if where.source.segment:
+        lowered = {owner.lower() for owner in owners}
+        texts |= {file.name for file in files if any(owner in lowered for owner, _ in owners_of(file.name))}
+    for name in (file.name for file in files if not where.kind_of(file.name) and file.name not in texts):
         if not path and name.lower() in _CLASS_FILES:
             where.findings.classes = [line.strip() for _, line in where.at(name).lines() if line and line.strip()]
         elif not is_notice(name):

@@ -1,0 +1,1 @@
+"""From a long recording's subtitles, speech or transcript to its cuts. Nothing here touches storage."""

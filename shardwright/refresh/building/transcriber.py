@@ -1,0 +1,96 @@
+"""In a worker process: giving clips the text that a model hears, unless it made that up."""
+
+import hashlib
+import io
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import soundfile
+import soxr
+
+from shardwright.cutting import speech
+from shardwright.dataset.ledger import LedgerRow
+from shardwright.dataset.shelf import Shelf
+from shardwright.dataset.transcripts import write_transcripts
+from shardwright.errors import Rejection, UsageError
+from shardwright.inference.failures import explained
+from shardwright.inference.shared_model import SharedModel
+from shardwright.recipe.cutting import Transcribe
+from shardwright.refresh.building.in_hand import InHand
+from shardwright.refresh.building.marker import Marker
+from shardwright.samples.schema import SampleSchema
+
+_KEY = "text.transcribe"
+_NO_SPEECH = Rejection("no_speech", "it holds no speech, so any text for it would be made up")
+_LOOP = re.compile(r"(.{1,120}?)\1{3,}")
+_LONGEST_REPEAT = 30  # letters; people do say "no, no, no, no"
+_FASTEST = 40  # letters a second
+
+
+class Transcriber:
+    def __init__(self, schema: SampleSchema, models: Path) -> None:
+        settings, identity = schema.recipe.text.transcribe, schema.transcriber
+        assert settings is not None
+        assert identity is not None
+        make = partial(_make_model, settings, identity.revision)
+        self._model = SharedModel(_KEY, identity.fingerprint, make, settings, models)
+        self._fingerprint, self._seconds = identity.fingerprint, schema.recipe.limits.decode_time
+        self.batch_size = settings.batch_size
+
+    def transcribe(self, items: Sequence[InHand], shelf: Shelf, marker: Marker) -> None:
+        """Into their rows. Each batch goes on the shelf, so that a kill loses little."""
+        by_size = sorted(items, key=lambda item: len(item.media["audio"]))
+        for start in range(0, len(by_size), self.batch_size):
+            batch = by_size[start : start + self.batch_size]
+            marker.mark(batch[-1].position)  # the likeliest to end a process
+            self._hear(batch)
+            rows = [item.task.row for item in batch if item.task.row.stamp]  # the others' files have changed
+            write_transcripts(shelf, [(self._fingerprint_of(row), row.text, row.reason, row.detail) for row in rows])
+
+    def _hear(self, batch: Sequence[InHand]) -> None:
+        spoken = []
+        for item in batch:
+            samples, rate = soundfile.read(io.BytesIO(item.media["audio"]), dtype="float32")
+            if speech.has_speech(soxr.resample(samples, rate, speech.RATE)):
+                spoken.append((item.task.row, samples, rate))
+            else:
+                item.task.row.reject(*_NO_SPEECH)
+        texts = self._model([clip[1:] for clip in spoken], self._seconds * len(spoken)) if spoken else []
+        for (row, samples, rate), text in zip(spoken, texts, strict=True):
+            row.text = text
+            if rejection := judge_transcript(text, len(samples) / rate):
+                row.reject(*rejection)
+
+    def _fingerprint_of(self, row: LedgerRow) -> str:
+        inputs = "\x1f".join([self._fingerprint, row.source, row.files or "", row.stamp or ""])
+        return hashlib.md5(inputs.encode(), usedforsecurity=False).hexdigest()
+
+
+def judge_transcript(text: str, seconds: float) -> Rejection | None:
+    letters = "".join(filter(str.isalnum, text.casefold()))
+    if not letters:
+        return Rejection("no_speech", "the model heard no words in it")
+    if any(len(loop[0]) > _LONGEST_REPEAT for loop in _LOOP.finditer(letters)):
+        return Rejection("looping", "the model's text repeats itself")
+    if len(letters) > _FASTEST * max(seconds, 1):
+        return Rejection("looping", f"the model's text has {len(letters)} letters, too many for {seconds:.1f} s")
+    return None
+
+
+def _make_model(settings: Transcribe, revision: str | None) -> Callable[[Any], list[str]]:
+    import torch
+
+    from shardwright.inference.speech_to_text import SpeechToText
+    from shardwright.loading.device import choose_device
+
+    with explained(f"{settings.model} could not be made", _KEY, UsageError):
+        model = SpeechToText(settings.model, revision, choose_device(settings.device), settings.options)
+
+    def listen(clips: Any) -> list[str]:
+        with explained(f"{settings.model} failed on a batch", _KEY), torch.no_grad():
+            return model(clips)
+
+    return listen

@@ -1,0 +1,103 @@
+"""From a listed row to a Recording: its file, the words that belong to it, and the way in which it is cut."""
+
+import json
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from shardwright import urls
+from shardwright.cutting.ctc import Alphabet
+from shardwright.errors import BadRowError, UsageError
+from shardwright.extras import need_extras
+from shardwright.inference.identity import Model, identify_model
+from shardwright.recipe import Recipe
+from shardwright.recipe.cutting import Segment, Way
+from shardwright.refresh.cutting.recording import Recording, Words
+from shardwright.sources.subtitle_files import Subtitles
+from shardwright.storage import File, Storage
+
+
+class Finder:
+    """Rows should come folder by folder."""
+
+    def __init__(self, storage: Storage, recipe: Recipe) -> None:
+        self._storage, self._recipe = storage, recipe
+        self._places = {source.name: index for index, source in enumerate(recipe.sources)}
+        self._folder, self._aligner = lru_cache(4)(self._list), cache(_aligner)
+
+    def recording_of(self, row: Mapping[str, Any]) -> Recording:
+        """`row` is one of `listed`."""
+        index, url = self._places[row["source"]], row["url"]
+        source, setting = self._recipe.sources[index], f"--set sources.{index}"
+        assert source.segment is not None
+        if row["part"] or url.startswith(("http://", "https://")) or urls.is_chained(url):
+            raise UsageError(
+                f"{row['path']} cannot be cut where it is, since a recording is read a window at a time. Unpack or "
+                f"download the source {source.name} to a disk or a bucket first."
+            )
+        files, subtitles = self._folder(urls.parent(url))
+        if (file := files.get(urls.name(url))) is None:
+            raise BadRowError("missing", "the file does not exist")
+        if not file.size:
+            raise BadRowError("empty", "the file has 0 bytes")
+        way, words = self._way(row, source.segment, files, subtitles, setting)
+        aligner = self._aligner(f"sources.{index}.segment", source.segment) if way == "transcript" else None
+        return Recording(
+            source.name, row["file"], url, file, row["channel"], way, words, aligner,
+            source.segment, source.encoding, self._recipe.limits, setting,
+        )  # fmt: skip
+
+    def _way(
+        self, row: Mapping[str, Any], settings: Segment, files: Mapping[str, File], subtitles: Subtitles, setting: str
+    ) -> tuple[Way, Words | None]:
+        def beside(name: str) -> Words:
+            if (size := files[name].size) > self._recipe.limits.line:
+                raise BadRowError("too_large", f"{name} has {size:,} bytes, which is over limits.line")
+            shown = row["file"].removesuffix(urls.name(row["url"])) + name
+            return Words(shown, urls.join(urls.parent(row["url"]), name), files[name].stamp)
+
+        by, language = settings.by, f"{setting}.segment.language"
+        if by in ("auto", "subtitles") and (name := subtitles.of(urls.name(row["url"]), settings.language, language)):
+            return "subtitles", beside(name)
+        if by in ("auto", "transcript"):
+            if (file := files.get(urls.name(row["text_url"] or ""))) and file.size:
+                return "transcript", beside(file.name)
+            if (row["text"] or "").strip():
+                return "transcript", Words(f"The text of {row['file']}", None, None, row["text"])
+        if by in ("auto", "speech"):
+            return "speech", None
+        lacking = "no .srt or .vtt file of its name" if by == "subtitles" else "no text"
+        raise BadRowError("no_clips", f"it has {lacking}. To cut it otherwise, {setting}.segment.by=auto")
+
+    def _list(self, folder: str) -> tuple[dict[str, File], Subtitles]:
+        files = {file.name: file for file in self._storage.entries(folder) if not file.is_folder}
+        return files, Subtitles(files)
+
+
+def _aligner(key: str, settings: Segment) -> tuple[Model, Alphabet]:
+    """The alphabet is read from the model's files, so that aligning a corrected text does not load the model."""
+    need_extras("Aligning a transcript", "transformers")
+    model = identify_model(key, settings.model, settings.revision, [])
+    try:
+        config, vocabulary = _model_file(model, "config.json"), _model_file(model, "vocab.json")
+        letters = {token.lower(): int(label) for token, label in vocabulary.items() if len(token) == 1}
+        is_fit = "CTC" in "".join(config["architectures"]) and 2 * len(letters) > len(vocabulary)
+    except Exception:  # the hub's client has many
+        is_fit = False
+    if not is_fit:
+        raise UsageError(
+            f"{key}.model: {model.name} is no CTC model with single letters in a vocab.json. Name one such as "
+            f"{Segment().model}."
+        )
+    space = letters.pop("|", letters.pop(" ", None))
+    return model, Alphabet({x: n for x, n in letters.items() if x not in '.,!?;:"-'}, config["pad_token_id"], space)
+
+
+def _model_file(model: Model, name: str) -> Any:
+    from huggingface_hub import hf_hub_download
+
+    local = Path(model.name, name)
+    return json.loads(
+        (local if local.exists() else Path(hf_hub_download(model.name, name, revision=model.revision))).read_bytes()
+    )

@@ -1,0 +1,94 @@
+"""A recording as a worker gets it, and the names under which the shelf keeps what is learnt of it.
+
+    survey -> what a model heard in each window -> alignment -> cuts
+
+Each name covers only what its step depends on, so a corrected cue or transcript needs neither the media nor a model.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from shardwright import cutting
+from shardwright.cutting.ctc import Alphabet
+from shardwright.cutting.phrases import Cut
+from shardwright.dataset.shelf import name_for
+from shardwright.dataset.tar import checksum
+from shardwright.errors import Rejection
+from shardwright.inference.identity import Model
+from shardwright.recipe.cutting import Segment, Way
+from shardwright.recipe.models import Limits
+from shardwright.samples.survey import Survey
+from shardwright.storage import File
+
+
+class Words(NamedTuple):
+    """Subtitles or a transcript: a file, or else a manifest's cell."""
+
+    name: str
+    """For messages."""
+    url: str | None
+    stamp: str | None
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Recording:
+    source: str
+    path: str
+    """From the source's root."""
+    url: str
+    file: File
+    channel: int | None
+    way: Way
+    words: Words | None
+    aligner: tuple[Model, Alphabet] | None
+    settings: Segment
+    encoding: str
+    limits: Limits
+    setting: str
+    """How a message names the source's keys: --set sources.0"""
+
+    @property
+    def survey_name(self) -> str:
+        return name_for(self.source, self.path, self.file.stamp)
+
+    @property
+    def heard_name(self) -> str:
+        return name_for(self.survey_name, self.channel, self.aligner[0].fingerprint if self.aligner else "silero")
+
+    @property
+    def alignment_name(self) -> str:
+        words = self.words and (self.words.name, self.words.stamp, self.words.text)
+        return name_for(self.heard_name, words, self.encoding, _code())
+
+    @property
+    def cuts_name(self) -> str:
+        lengths = self.settings.min_duration, self.settings.max_duration
+        return name_for(self.alignment_name, self.way, lengths, self.limits.line)
+
+    def names(self, with_words: bool = True) -> list[str]:
+        """Of all its entries, or of those from which nothing that was said can be read."""
+        if not with_words:
+            return [self.survey_name, self.alignment_name if self.aligner else self.heard_name]
+        return [self.survey_name, self.heard_name, self.alignment_name, self.cuts_name]
+
+
+class Outcome(NamedTuple):
+    survey: Survey = Survey(0, [])
+    cuts: tuple[Cut, ...] = ()
+    rejection: Rejection | None = None
+    """Of a recording that has no cuts."""
+
+    @classmethod
+    def from_json(cls, content: bytes) -> "Outcome":
+        survey, cuts, rejection = json.loads(content)
+        return cls(Survey(*survey), tuple(Cut(*cut) for cut in cuts), rejection and Rejection(*rejection))
+
+
+@cache
+def _code() -> str:
+    """So that a mended parser reaches the cuts that are kept, with no version number to forget."""
+    return checksum(b"".join(file.read_bytes() for file in sorted(Path(cutting.__file__).parent.glob("*.py"))))

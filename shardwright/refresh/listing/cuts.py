@@ -1,0 +1,156 @@
+"""In `listed`, the recordings of sources with `segment` give way to their cuts, before any row has its key.
+
+A cut has the n of its `recording`, the `in_window` from which it is decoded, its `text_origin` and its `confidence`.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from shardwright.cutting.phrases import Cut
+from shardwright.dataset.database import Database
+from shardwright.dataset.shelf import Shelf
+from shardwright.errors import BadRowError
+from shardwright.recipe.models import column_name
+from shardwright.refresh.attempt import Attempt
+from shardwright.refresh.cutting.recording import Outcome, Recording
+from shardwright.refresh.listing.blocklist import Blocklists
+from shardwright.refresh.listing.column_filters import Condition, exclude
+from shardwright.samples.survey import OVERSHOOT, WINDOW
+from shardwright.sources.row import Row
+from shardwright.sources.source_path import Findings
+
+_ORIGINS = {"subtitles": "subtitles", "transcript": "aligned", "speech": None}
+_TEXTS = ("suffix", "text", "text_origin", "speaker", "in_window", "stamp", "reason", "detail", "rule")
+_CLIP = pa.schema(
+    [
+        *((name, pa.int64()) for name in ("recording", "position", "bytes")),
+        *((name, pa.float64()) for name in ("start", "stop", "confidence")),
+        *((name, pa.string()) for name in _TEXTS),
+    ]
+)
+_CLIPS_AT_ONCE = 20_000
+_RECORDINGS = """
+CREATE TABLE recordings AS FROM listed
+WHERE list_contains($sources, source) AND reason IS NULL AND start IS NULL AND kind IS DISTINCT FROM 'image'
+"""
+_BY_FOLDER = """
+SELECT n, source, path, file, url, part, channel, text, text_url FROM recordings
+ORDER BY regexp_replace(url, '[^/]*$', ''), n
+"""
+# Cuts are numbered after the other rows of their file. A recording that is rejected whole keeps its own id.
+_REPLACE = f"""
+DELETE FROM listed WHERE n IN (SELECT n FROM recordings);
+INSERT INTO listed BY NAME
+SELECT r.* EXCLUDE (n, id, duration, overshoot, text_url, text_stamp, looked_up,
+        {", ".join(name for name in _CLIP.names if name not in ("suffix", "position"))}),
+    c.* EXCLUDE (suffix, position, speaker), coalesce(c.speaker, r.speaker) AS speaker,
+    coalesce(r.id, r.file) || coalesce('/' || r.channel, '') || suffix AS id, c.stop - c.start AS duration,
+    {OVERSHOOT} AS overshoot, true AS looked_up,
+    (r.n >> 32 << 32) + (1::BIGINT << 31) + row_number() OVER (PARTITION BY r.n >> 32 ORDER BY r.n, position) AS n
+FROM clips c JOIN recordings r ON r.n = c.recording;
+DROP TABLE clips; DROP TABLE recordings
+"""
+
+
+@dataclass
+class Cutting:
+    """What became of the recordings."""
+
+    recordings: dict[int, Recording] = field(default_factory=dict)
+    ways: Counter[str] = field(default_factory=Counter)
+    """Of those that could be read."""
+    seconds: float = 0
+    new: int = 0
+    """How many this attempt cut or, in a dry run, would cut."""
+
+    def shelf_names(self, db: Database) -> set[str]:
+        """Those still in use. An exclusion may be an erasure, so no words are kept of a recording that has one."""
+        erased = {n for (n,) in db.run("SELECT DISTINCT recording FROM listed WHERE reason = 'excluded'")}
+        return {name for n, recording in self.recordings.items() for name in recording.names(n not in erased)}
+
+
+def cut_recordings(attempt: Attempt, blocklists: Blocklists, findings: dict[str, Findings]) -> Cutting:
+    from shardwright.refresh.cutting.cutter import Cutter  # which imports the codecs
+    from shardwright.refresh.cutting.finder import Finder
+
+    run, db, cutting = attempt.run, attempt.db, Cutting()
+    db.run(_RECORDINGS, sources=[source.name for source in run.recipe.sources if source.segment])
+    blocklists.remove_named("recordings")  # they are excluded whole, and never read
+    clips, finder = _Clips(attempt, findings), Finder(run.store.storage, run.recipe)
+    for row in (row for batch in db.record_batches(_BY_FOLDER) for row in batch.to_pylist()):
+        try:
+            cutting.recordings[row["n"]] = finder.recording_of(row)
+        except BadRowError as error:
+            clips.add(row["n"], None, Outcome(rejection=error.rejection))
+    if run.options.recheck and not run.options.dry_run:
+        Shelf(run.store).keep_only(())
+    cutter, uncut = Cutter(run), dict(cutting.recordings)
+
+    def take(outcomes: Iterator[tuple[int, Outcome]]) -> None:
+        for n, outcome in outcomes:
+            clips.add(n, recording := uncut.pop(n), outcome)
+            cutting.ways[recording.way] += outcome.survey.seconds > 0
+            cutting.seconds += outcome.survey.seconds
+
+    take(cutter.known(cutting.recordings))
+    cutting.new = len(uncut)
+    if not run.options.dry_run:
+        take(cutter.cut(dict(uncut)))
+    clips.flush()
+    db.run(_REPLACE)
+    return cutting
+
+
+class _Clips:
+    """The table."""
+
+    def __init__(self, attempt: Attempt, findings: dict[str, Findings]) -> None:
+        self._db, self._waiting = attempt.db, list[dict[str, Any]]()
+        self._db.create("clips", _CLIP.empty_table())
+        # Subtitles name speakers that the listing could not know.
+        self._of_speakers = {
+            source: [
+                Condition(name, own, findings[source].excluded_values)
+                for name, own in settings.columns.items()
+                if column_name(name) == "speaker"
+            ]
+            for source, settings in attempt.run.recipe.filters.items()
+        }
+
+    def add(self, n: int, recording: Recording | None, outcome: Outcome) -> None:
+        if outcome.rejection:
+            self._waiting.append({"recording": n, "suffix": "", **outcome.rejection._asdict()})
+        elif recording:
+            self._waiting += self._rows(n, recording, outcome)
+        if len(self._waiting) >= _CLIPS_AT_ONCE:
+            self.flush()
+
+    def flush(self) -> None:
+        self._db.insert("clips", pa.Table.from_pylist(self._waiting, _CLIP))
+        self._waiting = []
+
+    def _rows(self, n: int, recording: Recording, outcome: Outcome) -> Iterator[dict[str, Any]]:
+        survey, conditions = outcome.survey, self._of_speakers[recording.source]
+        ends: dict[int, float] = defaultdict(float)
+        for cut in outcome.cuts:
+            if not cut.reason:
+                ends[_window_of(cut)] = max(ends[_window_of(cut)], cut.stop or 0)
+        windows = {number: survey.window(number, stop).as_text() for number, stop in ends.items()}
+        for position, cut in enumerate(outcome.cuts):
+            row = cut._asdict() | {"recording": n, "position": position, "stamp": recording.file.stamp}
+            share = ((cut.stop or 0) - (cut.start or 0)) / survey.seconds
+            row["bytes"] = max(round(share * recording.file.size), 1)
+            row["suffix"] = f"#{cut.place}" if cut.place else f"@{cut.start:.10g}-{cut.stop:.10g}"
+            row["text_origin"] = _ORIGINS[recording.way]
+            row["in_window"] = None if cut.reason else windows[_window_of(cut)]
+            if conditions and cut.speaker and (rule := exclude(judged := Row("", speaker=cut.speaker), conditions)):
+                row |= {"rule": rule, "reason": judged.reason, "detail": judged.detail}
+            yield row
+
+
+def _window_of(cut: Cut) -> int:
+    return int((cut.start or 0) // WINDOW)
