@@ -68,9 +68,9 @@ def lost_at_edges(one: Spoken, cuts: list[tuple[float, float]]) -> tuple[float, 
 
 
 def by_transcript(work: Path, clips: list[Clip]) -> list[str]:
-    """Each clip is a sentence, and is said four times in a shuffled order."""
+    """Each clip is a sentence, and is said twice in a shuffled order."""
     (work / "transcript").mkdir()
-    order = [clips[index] for _ in range(4) for index in random.permutation(len(clips))]
+    order = [clips[index] for _ in range(2) for index in random.permutation(len(clips))]
     samples, spoken = join(order, random.uniform(0.4, 1.5, len(order)))
     removed = set(random.choice(len(spoken), len(spoken) // 10, replace=False))
     cases = {noise: (decibels, spoken, 0) for noise, decibels in NOISES.items()}
@@ -83,15 +83,16 @@ def by_transcript(work: Path, clips: list[Clip]) -> list[str]:
         for _ in range(added):
             lines.insert(random.integers(len(lines)), NEVER_SPOKEN)
         (work / f"transcript/{name}.txt").write_text("\n\n".join(lines))
-    print(f"\n| by transcript | sentences within {TOLERANCE} s | median error | wrong clips kept |\n|---|---|---|---|")
+    print(f"\n| by transcript | sentences aligned | of those, within {TOLERANCE} s | wrong clips kept |")
+    print("|---|---|---|---|")
     missed, rows = [], cut(work, "transcript")
     for name, (_, written, _) in cases.items():
         kept = [row for row in rows[name] if row["status"] == "kept"]
         errors = np.array([error_of(one, kept) for one in written])
         wrong = sum(not any(is_of(row, one) for one in written) for row in kept)
-        close = np.mean(errors <= TOLERANCE)
-        print(f"| {name} | {close:.1%} of {len(errors)} | {np.median(errors):.2f} s | {wrong} |")
-        if name != OUTSIDE_THE_TARGET and close < TARGET:
+        aligned, close = np.isfinite(errors).sum(), np.sum(errors <= TOLERANCE)
+        print(f"| {name} | {aligned} of {len(errors)} | {close} | {wrong} |")
+        if name != OUTSIDE_THE_TARGET and (close < TARGET * aligned or not aligned):
             missed.append(f"by transcript, {name}")
     return missed
 

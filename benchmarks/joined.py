@@ -38,11 +38,11 @@ def clips_of(corpus: Path) -> list[Clip]:
 
 
 def trimmed(audio: Samples) -> Samples:
-    """To the first and the last 100 ms that stay within 30 dB of the loudest, over 200 Hz. So not to hum or a click."""
+    """To the first and the last 60 ms that stay within 30 dB of the loudest, over 200 Hz. So not to hum or a click."""
     frames = np.lib.stride_tricks.sliding_window_view(audio, 320)[::160]
     power = np.square(np.abs(np.fft.rfft(frames * np.hanning(320))[:, 4:])).sum(axis=1)
-    lasting = np.flatnonzero(np.convolve(power > power.max() / 1000, np.ones(10), "valid") == 10)
-    return audio[160 * lasting[0] : 160 * (lasting[-1] + 11)]
+    lasting = np.flatnonzero(np.convolve(power > power.max() / 1000, np.ones(6), "valid") == 6)
+    return audio[160 * lasting[0] : 160 * (lasting[-1] + 7)]
 
 
 def join(clips: Sequence[Clip], pauses: Iterable[float]) -> tuple[Samples, list[Spoken]]:

@@ -11,7 +11,7 @@ from shardwright.cutting.anchors import anchors
 from shardwright.cutting.ctc import ANYTHING, FRAME_SECONDS, Alphabet, Heard, best_path
 from shardwright.cutting.sentences import Word
 
-LEAST_CONFIDENCE = 0.6  # right sentences score over 0.9 in clean speech, and wrong ones about 0.4
+LEAST_CONFIDENCE = 0.7  # right sentences score about 1 in clean speech and 0.9 in noise, and wrong ones about 0.4
 _MOST_WORDS = 60  # that are sought at once
 _MOST_FRAMES = round(120 / FRAME_SECONDS)  # in which they are sought
 _PAUSE = round(0.3 / FRAME_SECONDS)  # without a letter
@@ -109,13 +109,12 @@ class _Speech:
                 yield index, (max(first, middle - _MOST_FRAMES // 2), min(end, middle + _MOST_FRAMES // 2))
 
     def place(self, sentence: list[list[int]], first: int, end: int) -> Placed:
-        space = [] if self._alphabet.space is None or len(self._alphabet.letters) >= 200 else [self._alphabet.space]
-        labels = [label for word in sentence for label in (*space, *word)][len(space) :]
+        labels = [label for word in sentence for label in word]
         path = best_path(self._heard[first:end], labels, self._alphabet) if end > first else None
         confidence = round(path.confidence, 3) if path else 0
         if path is None or confidence < LEAST_CONFIDENCE:
             return Placed(len(sentence), [], confidence)
-        starts = accumulate((len(word) + len(space) for word in sentence), initial=0)
+        starts = accumulate(map(len, sentence), initial=0)
         spans = [
             (first + path.firsts[start], first + path.ends[start + len(word) - 1])
             for start, word in zip(starts, sentence, strict=False)

@@ -13,15 +13,15 @@ HEARD = np.dtype([("labels", "<u2", LIKELIEST), ("logs", "<f2", LIKELIEST)])
 Heard = NDArray[np.void]
 ANYTHING = -1
 """A label that stands for any speech, as a number in digits does."""
+BLANK = -2
 _FLOOR = -10.0  # the log probability of a label that is not among the likeliest
 _COST_OF_ANYTHING = 1.0  # in each frame, so that the right letters are always the better path
+_COST_OF_WAITING = 0.1  # for each blank frame, so that a misheard first or last word stays near its sentence
 
 
 class Alphabet(NamedTuple):
     letters: dict[str, int]
-    """In lower case."""
-    blank: int
-    space: int | None
+    """In lower case. Any other label, such as a space or a comma, counts as BLANK."""
 
     def spell(self, word: str) -> list[int]:
         """The labels of a word. Accents that the model lacks are dropped, and what else it lacks is ANYTHING."""
@@ -44,15 +44,18 @@ class Path(NamedTuple):
     ends: list[int]
     """The frame after its last."""
     confidence: float
-    """The mean probability of the path, in the frames where either it or the model has a letter."""
+    """The path's probability over that of the model's own choice: the mean of the frames where either has a letter."""
 
 
 def best_path(heard: Heard, labels: list[int], alphabet: Alphabet) -> Path | None:
     """Any speech may come before and after the labels. None if there are too few frames for them."""
-    states = np.full(2 * len(labels) + 1, alphabet.blank)
+    heard_labels = np.where(
+        np.isin(heard["labels"], list(alphabet.letters.values())), heard["labels"].astype(int), BLANK
+    )
+    states = np.full(2 * len(labels) + 1, BLANK)
     states[1::2], states[[0, -1]] = labels, ANYTHING
     used, columns = np.unique(states, return_inverse=True)
-    logs = _logs(heard, used, alphabet.blank)
+    logs = _logs(heard_labels, heard["logs"], used)
     # A blank may be passed over, unless it parts two equal letters.
     leap = np.full(len(states), -np.inf)
     leap[3::2] = np.where(np.diff(labels) != 0, 0, -np.inf)
@@ -60,10 +63,11 @@ def best_path(heard: Heard, labels: list[int], alphabet: Alphabet) -> Path | Non
     totals[2] = 0
     steps = np.empty((len(heard), len(states)), np.uint8)
     ways = np.empty((3, len(states)))
+    tolls = np.where(states == BLANK, _COST_OF_WAITING, 0)
     for frame, own in enumerate(logs):
         ways[0], ways[1], ways[2] = totals[2:], totals[1:-1], totals[:-2] + leap
         steps[frame] = ways.argmax(axis=0)
-        totals[2:] = ways.max(axis=0) + own[columns]
+        totals[2:] = ways.max(axis=0) + own[columns] - tolls
     state = len(states) - 1 - int(totals[-2] > totals[-1])
     if not np.isfinite(totals[state + 2]):
         return None
@@ -72,18 +76,18 @@ def best_path(heard: Heard, labels: list[int], alphabet: Alphabet) -> Path | Non
         path[frame] = state
         state -= int(steps[frame, state])
     taken = states[path]
-    counts = (taken != ANYTHING) & ((taken != alphabet.blank) | (heard["labels"][:, 0] != alphabet.blank))
-    chances = np.exp(logs[np.arange(len(heard)), columns[path]])
+    counts = (taken != ANYTHING) & ((taken != BLANK) | (heard_labels[:, 0] != BLANK))
+    chances = np.exp(logs[np.arange(len(heard)), columns[path]] - heard["logs"][:, 0])
     of_labels = np.arange(1, len(states), 2)
     firsts, ends = np.searchsorted(path, of_labels), np.searchsorted(path, of_labels, side="right")
     return Path(firsts.tolist(), ends.tolist(), float(chances[counts].mean()) if counts.any() else 0.0)
 
 
-def _logs(heard: Heard, labels: NDArray[np.int64], blank: int) -> NDArray[np.float32]:
-    """Shaped [frames, labels]. The first of the labels is ANYTHING."""
+def _logs(heard: NDArray[np.int64], their_logs: NDArray[np.float16], labels: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Shaped [frames, labels]."""
     logs = np.full((len(heard), len(labels)), _FLOOR, np.float32)
-    for rank in range(LIKELIEST):
-        frames, columns = np.nonzero(heard["labels"][:, rank, None] == labels)
-        logs[frames, columns] = np.maximum(heard["logs"][frames, rank], _FLOOR)
-    logs[:, 0] = heard["logs"][:, 0] - _COST_OF_ANYTHING * (heard["labels"][:, 0] != blank)
+    for rank in reversed(range(LIKELIEST)):  # so that the likeliest of the blanks counts
+        frames, columns = np.nonzero(heard[:, rank, None] == labels)
+        logs[frames, columns] = np.maximum(their_logs[frames, rank], _FLOOR)
+    logs[:, labels == ANYTHING] = (their_logs[:, 0] - _COST_OF_ANYTHING * (heard[:, 0] != BLANK))[:, None]
     return logs

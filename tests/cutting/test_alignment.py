@@ -11,7 +11,7 @@ from shardwright.cutting.phrases import join
 from shardwright.cutting.sentences import words_of
 from shardwright.cutting.transcript import phrases_of_transcript
 
-ALPHABET = Alphabet({letter: label for label, letter in enumerate(string.ascii_lowercase, 2)}, 0, 1)
+ALPHABET = Alphabet({letter: label for label, letter in enumerate(string.ascii_lowercase, 2)})
 
 
 def hear(sentences, random, wrong=0.0):

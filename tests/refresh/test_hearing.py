@@ -72,7 +72,7 @@ def test_a_transcript_is_aligned_and_corrected_without_the_model(build, hub, rea
     made = heard.stat().st_mtime_ns
     write(raw, {"a.txt": text.replace("been", "seen"), "b.wav": encoded(first)})
     write(raw, {"b.srt": "1\n00:00:00,000 --> 00:00:01,500\nNot aligned.\n"})
-    summary = build(source, out, filter={"scores": {"alignment": {"min": 0.98}}})
+    summary = build(source, out, filter={"scores": {"alignment": {"min": 0.99}}})
     assert (summary["rejected"]["low_alignment"], summary["fetched"], heard.stat().st_mtime_ns) == (1, 1, made)
     assert {row["text"]: row["alignment"] is None for row in ledger_of(out, status="kept")} == {
         TEXTS[0]: False,

@@ -90,8 +90,7 @@ def _aligner(key: str, settings: Segment) -> tuple[Model, Alphabet]:
             f"{key}.model: {model.name} is no CTC model with single letters in a vocab.json. Name one such as "
             f"{Segment().model}."
         )
-    space = letters.pop("|", letters.pop(" ", None))
-    return model, Alphabet({x: n for x, n in letters.items() if x not in '.,!?;:"-'}, config["pad_token_id"], space)
+    return model, Alphabet({letter: label for letter, label in letters.items() if letter not in '| .,!?;:"-'})
 
 
 def _model_file(model: Model, name: str) -> Any:
