@@ -13,7 +13,7 @@ from shardwright.cutting.phrases import GOOD_BREAK, Phrase
 from shardwright.processes import no_telemetry
 
 RATE = 16000
-PADDING = 0.25  # seconds: the model misses soft beginnings and endings
+PADDING = 0.3  # seconds: the model misses soft beginnings and endings
 _FRAME, _CONTEXT = 512, 64  # samples that it judges at a time, and of the frame before that it sees too
 FRAME_SECONDS = _FRAME / RATE
 _FRAMES_AT_ONCE = 512

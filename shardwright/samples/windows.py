@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from itertools import chain
 from typing import IO, Any, NamedTuple
 
 import av
@@ -25,6 +26,7 @@ _WITHOUT_GAPS = ("flac", "ogg")  # so one means that FFmpeg has passed over dama
 _JITTER = 0.03  # seconds by which the times of a stream's frames may be off, without a gap or an overlap
 _ANOTHER_WAV = re.compile(rb"RIFF....WAVEfmt ", re.S)
 _JOINED = "it is several files, joined end to end. Save them as files of their own"
+_MERGED = 1 << 15  # samples
 _HEAD, _BUFFER = 4 << 20, 1 << 20
 
 
@@ -126,7 +128,9 @@ class OpenWindow(Spooled):
         start = max(window.number * WINDOW - lead, 0)
         with _opened(file, time_limit) as stored, open_container(stored, b"") as container:
             self.notes = frozenset(left_out(container))
-            super().__init__(_in_time(_frames(container, window), _origin(container), start, window.stop), np.inf)
+            super().__init__(
+                _in_time(_merged(_frames(container, window)), _origin(container), start, window.stop), np.inf
+            )
         if not self.frames:
             raise BadRowError("truncated", f"nothing can be decoded from {start:g} s on")
         self._first = round(start * self.rate)
@@ -176,6 +180,28 @@ def _frames(container: Any, window: Window) -> Iterator[Any | None]:
             except av.FFmpegError:
                 if not is_harmless(packet):
                     yield None
+
+
+def _merged(frames: Iterator[Any | None]) -> Iterator[Any | None]:
+    """Into long frames, since Python's work on one of 26 ms takes as long as decoding it."""
+    fifo, first, shape, due = av.AudioFifo(), None, None, None
+    for frame in chain(frames, [None]):
+        own = frame and (frame.sample_rate, frame.layout.nb_channels, frame.format.name)
+        time = frame and frame.time
+        has_jumped = time is not None and due is not None and abs(time - due) > _JITTER
+        if first and (own != shape or has_jumped or fifo.samples >= _MERGED):
+            merged: Any = fifo.read()
+            merged.pts, merged.time_base = first
+            yield merged
+            fifo, first = av.AudioFifo(), None
+        if frame is None:
+            yield None
+        elif frame.samples:
+            if first is None:
+                first, shape, due = (frame.pts, frame.time_base), own, time
+            due = None if due is None else due + frame.samples / frame.sample_rate
+            frame.pts = None
+            fifo.write(frame)
 
 
 def _in_time(frames: Iterator[Any | None], origin: float, start: float, stop: float) -> Iterator[Block]:
