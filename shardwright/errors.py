@@ -59,5 +59,7 @@ class BadRowError(Exception):
 
 
 CHANGED = "it changed or vanished while the run was reading; the next run tries again"
+MAY_PASS = ("missing", "unreachable", "opted_out", "crashed", "timeout")
+"""Every run tries such a row again."""
 # Reasons that mean that the source is damaged, as against filtered by the recipe.
-BROKEN = ("missing", "unreadable", "truncated", "empty", "bad_row", "crashed", "timeout")
+BROKEN = ("missing", "unreachable", "unreadable", "truncated", "empty", "bad_row", "crashed", "timeout")

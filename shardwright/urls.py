@@ -11,6 +11,10 @@ def is_url(location: str) -> bool:
     return "://" in location and _URL.match(location) is not None
 
 
+def is_web(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
 def is_chained(url: str) -> bool:
     """Whether fsspec would stack file systems, as in zip://clips::s3://raw/clips.zip."""
     return "::" in url and is_url(url) and not url.startswith(("s3://", "http://", "https://"))

@@ -1,9 +1,16 @@
 """Pieces of SQL. Nothing here imports DuckDB."""
 
+import hashlib
+
 
 def digest(*fields: str) -> str:
     """SQL for a fingerprint of some expressions, joined so that none can be taken for another. NULL counts as empty."""
     return f"md5(concat({', chr(31), '.join(fields)}))"
+
+
+def digest_of(*values: str | None) -> str:
+    """What that SQL gives."""
+    return hashlib.md5("\x1f".join(value or "" for value in values).encode(), usedforsecurity=False).hexdigest()
 
 
 def literal(text: object) -> str:

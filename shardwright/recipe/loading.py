@@ -204,6 +204,11 @@ def _anchor_paths(settings: dict[str, Any], base: str) -> None:
         if isinstance(source, dict):
             anchor(source, "path")
             anchor(source, "root")
+            anchor(source, "labels")
+            if str(source.get("texts")).lower() == "none":
+                source["texts"] = source.get("texts") and "none"
+            else:
+                anchor(source, "texts")
             allowed = source.get("allow_paths") or []
             source["allow_paths"] = allowed = allowed if isinstance(allowed, list) else [allowed]
             for position in range(len(allowed)):

@@ -62,7 +62,7 @@ MemberName = Annotated[str, Field(pattern=r"^[a-z0-9_]{1,30}(\.[a-z0-9_]{1,30})?
 
 class Source(Section):
     path: str = Field(min_length=1)
-    """A folder, manifest or archive: a local path or an fsspec URL. Only `*` is a pattern."""
+    """A folder, manifest or archive: a local path or an fsspec URL. `*` is a pattern, and `{0..511}` a range."""
     name: str = Field("main", pattern=r"^[\w.-]+$")
     """Part of each sample's key. All sources but one need a name."""
     layout: str | None = None
@@ -71,6 +71,10 @@ class Source(Section):
     """The folder that a manifest's relative paths start from, if not its own."""
     columns: dict[Role, str] = Field({})
     """Names for columns that are not recognised, such as `{audio: wav, text: words}`; in `ljspeech`, numbers."""
+    texts: str | None = None
+    """A list or a folder that has the media's texts by their names. `none` leaves the source's own texts out."""
+    labels: str | None = None
+    """A list that has the media's labels by their names."""
     cut_to_duration: bool = False
     """Cut a row that has a duration and no offset from 0, as NeMo does. Otherwise its file is taken whole."""
     segment: Annotated[Segment | None, _or_a_switch(Segment, "by")] = None
@@ -210,6 +214,17 @@ class Limits(Section):
     """A row that keeps a worker busy for longer is a `timeout`."""
 
 
+class Links(Section):
+    timeout: Annotated[Seconds, Field(gt=0)] = Field("10s")  # type: ignore[assignment]
+    """For which the server of a link may stay silent."""
+    retries: int = Field(2, ge=0, le=10)
+    """Further tries at a link whose fault may pass."""
+    per_host: Count = 16
+    """The most requests to one host at a time, from each machine that builds or each Dask worker."""
+    opt_outs: Names = ("noai", "noimageai", "noindex", "noimageindex", "none")
+    """A link whose `X-Robots-Tag` has one of these is `opted_out`."""
+
+
 class Gates(Section):
     max_broken: Fraction = 0.05
     """The share of a source's rows that may be broken. Up to 10 rows always pass."""
@@ -270,6 +285,7 @@ class Recipe(Section):
     dedup: Annotated[bool | Literal["near"], BeforeValidator(_dedup_mode)] = False
     """`true` keeps one of the samples with equal media, mask, reference clip, text and label; `near`, of like media."""
     limits: Limits = Limits()
+    links: Links = Links()
     gates: Gates = Gates()
     validation: Validation = Validation()
 

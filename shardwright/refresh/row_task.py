@@ -45,6 +45,8 @@ class RowTask(NamedTuple):
     """On the first row that is read of a stretch of a large gzipped archive."""
     known_scores: str | None
     """Its records."""
+    downloads: str | None
+    """As JSON, the Answer of each of its links."""
     # The rest is as the source lists it.
     url: str
     part: str | None

@@ -15,6 +15,7 @@ from shardwright.refresh.listing.sources import list_rows
 from shardwright.refresh.planning.design import Design, design_samples
 from shardwright.refresh.planning.inputs import has_same_inputs
 from shardwright.refresh.planning.known_scores import load_known_scores
+from shardwright.refresh.planning.links import settle_links
 from shardwright.refresh.planning.plan import Plan, plan
 from shardwright.refresh.planning.previous import ShardCandidate
 from shardwright.refresh.publishing.commit import publish
@@ -47,7 +48,7 @@ def take_steps(attempt: Attempt, orchestrator: Orchestrator) -> Summary:
         return summarise_dry_run(attempt, design, planned)
     shards = _build_shards(attempt, design, planned, orchestrator)
     # A further round takes in the new scores. Copies show only once they are fetched, and leave in it.
-    while planned.units and (design.schema.scores or run.recipe.dedup):
+    while planned.units and (_keeps_more(attempt, design) or design.schema.scores or run.recipe.dedup):
         planned = _plan(attempt, design, orchestrator)
         shards = _build_shards(attempt, design, planned, orchestrator)
     draft = take("write_manifests", partial(write_manifests, attempt, design, shards))
@@ -62,6 +63,10 @@ def _list_sources(attempt: Attempt, orchestrator: Orchestrator) -> Design:
     return design_samples(
         attempt, listing, partial(try_rows, attempt.run), hear, partial(orchestrator.take, "transcribe")
     )
+
+
+def _keeps_more(attempt: Attempt, design: Design) -> bool:
+    return design.listing.has_links and settle_links(attempt.db, design.schema)
 
 
 def _confirm(attempt: Attempt, design: Design) -> Summary:

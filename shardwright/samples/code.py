@@ -37,7 +37,8 @@ class Code(NamedTuple):
             source = Path(spec and spec.origin or module).read_bytes()  # noqa: RUF021
         except (ImportError, OSError, ValueError):
             raise UsageError(
-                f"{key}: there is no module {module}. Install it, or put its file beside the recipe."
+                f"{key}: there is no module {module}. Install it, give its file's absolute path, or put that beside a "
+                "recipe on this machine's disk. Code is never fetched from a bucket."
             ) from None
         except (Exception, SystemExit) as error:  # finding a module runs the packages above it
             raise UsageError(f"{key}: cannot import the package of {module} ({error!r}). Correct it.") from None

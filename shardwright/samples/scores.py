@@ -4,11 +4,10 @@ A record is `FINGERPRINT:VALUE`, and a row's are joined by spaces. The fingerpri
 content that it looked at, so a record is never wrong, only unused.
 """
 
-import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from shardwright.dataset.sql import digest, literal
+from shardwright.dataset.sql import digest, digest_of, literal
 from shardwright.recipe.scores import ALIGNMENT, Input, Score
 from shardwright.samples.code import Code
 
@@ -46,9 +45,7 @@ class ScoreIdentity(NamedTuple):
         texts = (
             "" if value is None else str(value).lower() if isinstance(value, bool) else str(value) for value in values
         )
-        return hashlib.md5("\x1f".join([self.fingerprint, *texts]).encode(), usedforsecurity=False).hexdigest()[
-            :_LENGTH
-        ]
+        return digest_of(self.fingerprint, *texts)[:_LENGTH]
 
     @property
     def fingerprint_in_sql(self) -> str:

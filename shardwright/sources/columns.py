@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from shardwright.errors import BadRowError, UsageError
 from shardwright.recipe.models import column_name
+from shardwright.sources.column_checks import MEDIA, check_columns
 from shardwright.sources.layout import Division, Part
+from shardwright.sources.nested import with_nested
 from shardwright.sources.row import Row, as_name, as_number
 from shardwright.sources.source_path import SourcePath
 
@@ -31,9 +33,7 @@ _NAMES = {
     "mask": "mask mask_path mask_file_name",
 }
 _ALIASES = {role: names.split() for role, names in _NAMES.items()}
-_MEDIA = ("audio", "image", "file")
 _NAMING = ("id", "speaker", "split", "label")
-_STARTS = ("start", "start_time", "begin", "begin_time")
 _MEDIA_FOLDERS = ("", "clips", "wavs", "wav", "audio", "images")
 _FIRST_RECORDS = 100
 _STRETCH = 2 << 20
@@ -51,6 +51,10 @@ class Embedded(NamedTuple):
     kind: str | None
 
 
+def embedded_row(origin: str, medium: Embedded, container: SourcePath) -> Row:
+    return Row(origin, medium.path, container.url, medium.part, medium.kind, bytes=medium.size, stamp=medium.hash)
+
+
 Record = tuple[str, Mapping[str, Any]]
 """Where it stands, and its cells."""
 Records = Callable[[SourcePath], Iterator[Record | Row]]
@@ -66,8 +70,8 @@ class Stretch(NamedTuple):
 
 def media_columns(where: SourcePath) -> set[str]:
     """The names by which a header is known."""
-    named = {column_name(name) for role, name in where.source.columns.items() if role in _MEDIA}
-    return named or {name for role in _MEDIA for name in _ALIASES[role]}
+    named = {column_name(name) for role, name in where.source.columns.items() if role in MEDIA}
+    return named or {name for role in MEDIA for name in _ALIASES[role]}
 
 
 def roles_of(names: Iterable[str], where: SourcePath, defaults: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -77,10 +81,8 @@ def roles_of(names: Iterable[str], where: SourcePath, defaults: Mapping[str, str
     named |= {role: column_name(name) for role, name in where.source.columns.items()}
     free = present - set(named.values())
     roles = {role: next((name for name in aliases if name in free), "") for role, aliases in _ALIASES.items()} | named
-    media = next((role for role in _MEDIA if role in named), None) or next(
-        (role for role in _MEDIA if roles[role]), None
-    )
-    return {role: name for role, name in roles.items() if name in present and (role == media or role not in _MEDIA)}
+    media = next((role for role in MEDIA if role in named), None) or next((role for role in MEDIA if roles[role]), None)
+    return {role: name for role, name in roles.items() if name in present and (role == media or role not in MEDIA)}
 
 
 class _Shape:
@@ -90,18 +92,18 @@ class _Shape:
         self.names = tuple(map(column_name, keys))
         self.renamed = self.names != keys
         self.roles = roles = roles_of(self.names, where, defaults)
-        self.media = next((roles[role] for role in _MEDIA if role in roles), None)
+        self.media = next((roles[role] for role in MEDIA if role in roles), None)
         self.kind = next((role for role in ("audio", "image") if role in roles), None)
         self.text, self.duration = roles.get("text"), roles.get("duration")
         self.naming = [(role, roles[role]) for role in _NAMING if role in roles]
-        self.is_plain = roles.keys() <= {*_MEDIA, *_NAMING, "text", "duration"}
+        self.is_plain = roles.keys() <= {*MEDIA, *_NAMING, "text", "duration"}
 
     def row(self, origin: str, cells: Mapping[Any, Any], text: Any, where: SourcePath, base: str) -> Row:
         media = cells.get(self.media)
         if isinstance(media, str):
             row = where.row(origin, media, base)
         elif isinstance(media, Embedded):
-            row = Row(origin, media.path, where.url, media.part, media.kind, bytes=media.size, stamp=media.hash)
+            row = embedded_row(origin, media, where)
         else:
             row = where.row(origin, _path(media), base)
         row.kind, row.columns = self.kind or row.kind, cells
@@ -146,6 +148,7 @@ class _Converter:
                 yield record
                 continue
             origin, cells = record
+            cells = with_nested(cells, where.nested_columns)
             shape = shape_of(tuple(cells))
             if shape.renamed:
                 cells = dict(zip(shape.names, cells.values(), strict=True))
@@ -161,11 +164,13 @@ class _Converter:
     def begin(self, first: list[Record | Row]) -> tuple[list[Row], str]:
         """The rows of a manifest's first records, and the folder that their paths start from."""
         early = list(self.rows(first, self._where.folder))
-        return early, self._where.find_base(dict.fromkeys(row.path for row in early if not row.part), _MEDIA_FOLDERS)
+        return early, self._where.find_base(
+            dict.fromkeys(row.path for row in early if row.url and not row.part), _MEDIA_FOLDERS
+        )
 
     def check(self, early: list[Row]) -> None:
         if self.names:
-            _check_columns(list(self.names), self.roles, early, self._where)
+            check_columns(list(self.names), self.roles, early, self._where)
         elif early:
             raise UsageError(f"No row of {self._where.url} could be read. Mend it, starting with {early[0].detail}")
 
@@ -275,49 +280,3 @@ def _seconds(given: Mapping[str, Any], role: str) -> float | None:
     if number is None and role in given:
         raise BadRowError("bad_row", f"its {role} is not a number of seconds such as 1.5")
     return number
-
-
-def no_media_column(names: Iterable[str], where: SourcePath) -> UsageError:
-    for role, name in where.source.columns.items():
-        if role in _MEDIA:
-            return _no_such_column(role, name, names, where)
-    remedy = f"Name it with {where.setting('columns.audio')}=NAME (or columns.image), or add a header if there is none"
-    if where.title in where.findings.chosen:
-        remedy += f". If this is no manifest, ignore it with {where.setting('layout')}=folder"
-    return where.error(f"no audio or image column among {_among(names)}. {remedy}", line=1)
-
-
-def _no_such_column(role: str, name: str, names: Iterable[str], where: SourcePath) -> UsageError:
-    return where.error(f'no column "{name}" among {_among(names)}. Correct {where.setting(f"columns.{role}")}', line=1)
-
-
-def _among(names: Iterable[str]) -> str:
-    return ", ".join(f'"{name[:40]}"' for name in islice(names, 20))
-
-
-def _check_columns(names: list[str], roles: set[tuple[str, str]], early: list[Row], where: SourcePath) -> None:
-    recipe, found = where.recipe, {role for role, _ in roles}
-    for role, name in where.source.columns.items():
-        if column_name(name) not in names:
-            raise _no_such_column(role, name, names, where)
-    if not found.intersection(_MEDIA):
-        raise no_media_column(names, where)
-    unused = set(names) - {"", *(name for _, name in roles), *map(column_name, where.source.keep)}
-    where.findings.left_out |= unused
-    clips = [row for row in early if row.kind == "audio"]
-    # Some corpora give the times of cuts to make, and others those of the cuts that their clips already are.
-    if clips and "offset" not in found and (start := next((name for name in _STARTS if name in unused), None)):
-        where.warn(
-            f'The column "{start}" was ignored, and each file is taken whole. If it holds the second at which to cut, '
-            f"add {where.setting('columns.offset')}={start} and name columns.end likewise."
-        )
-    # Speech without text is usually a column that was not recognised, and would go unnoticed until training.
-    if not found & {"text", "label"} and not recipe.text.allow_missing:
-        unused -= set(map(column_name, (*recipe.filter.columns, recipe.splits.by)))
-        for name, value in (cell for row in clips for cell in (row.columns or {}).items()):
-            if name in unused and isinstance(value, str) and value.strip() and as_number(value) is None:
-                raise where.error(
-                    f"no text column among {_among(names)}. Name it with {where.setting('columns.text')}={name}, "
-                    "or build without text with --set text.allow_missing=true",
-                    line=1,
-                )

@@ -1,7 +1,9 @@
-"""Media inside tars, Parquet and Arrow files. A part says where; it is never used as a path."""
+"""Media inside archives, Parquet and Arrow files. A part says where; it is never used as a path."""
 
 import gzip
+import io
 import tarfile
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
@@ -16,13 +18,14 @@ if TYPE_CHECKING:
 TAR_ERRORS = (tarfile.TarError, *GZIP_ERRORS)
 
 
-def byte_range(offset: int, size: int) -> str:
-    return f"bytes:{offset}+{size}"
+def byte_range(offset: int, size: int, form: str = "bytes") -> str:
+    """The other form is `deflate`."""
+    return f"{form}:{offset}+{size}"
 
 
-def gzip_range(offset: int, size: int) -> str:
+def streamed_range(form: str, offset: int, size: int) -> str:
     """Parts that agree up to the # are read in one pass, in the order of what follows it."""
-    return f"gzip#{offset:020d}+{size}"
+    return f"{form}#{offset:020d}+{size}"
 
 
 def cell(form: str, group: int, column: str, row: int) -> str:
@@ -34,8 +37,21 @@ def is_streamed(part: str | None) -> bool:
 
 
 def read_range(storage: Storage, url: str, part: str) -> bytes:
-    offset, size = map(int, part.removeprefix("bytes:").split("+"))
-    return storage.read(url, offset, offset + size) if size else b""
+    form, _, span = part.partition(":")
+    offset, size = map(int, span.split("+"))
+    return _inflated(form, storage.read(url, offset, offset + size) if size else b"")
+
+
+def read_part(storage: Storage, url: str, part: str) -> bytes:
+    return next(read_streamed(storage, url, [part]), b"") if is_streamed(part) else read_range(storage, url, part)
+
+
+def _inflated(form: str, stored: bytes) -> bytes:
+    """Nothing, if the file is no longer what was listed."""
+    try:
+        return zlib.decompress(stored, wbits=-zlib.MAX_WBITS) if form == "deflate" else stored
+    except zlib.error:
+        return b""
 
 
 def seek_points_of(storage: Storage, url: str, parts: Sequence[str]) -> Sequence[bytes | None]:
@@ -56,6 +72,10 @@ def read_streamed(storage: Storage, url: str, parts: Sequence[str], seek_point: 
         with storage.open(url) as file:
             if form == "gzip":
                 yield from _unpacked(file, list(map(_unpacked_span, parts)), seek_point)
+            elif form in ("bytes", "deflate"):
+                for start, end in map(_unpacked_span, parts):
+                    file.seek(start)
+                    yield _inflated(form, file.read(end - start))
             else:
                 group, _, column = rest.partition(":")
                 wanted = {int(part.partition("#")[2]) for part in parts}
@@ -83,9 +103,27 @@ def _unpacked(file: IO[bytes], spans: Sequence[tuple[int, int]], seek_point: byt
 
 
 def cell_bytes(value: Any) -> bytes | None:
-    """Hugging Face keeps media as {bytes, path}; others keep the bytes alone."""
+    """Hugging Face keeps media as {bytes, path}; others keep the bytes alone. Decoded audio becomes a file."""
+    if isinstance(value, dict) and value.get("array") is not None and value.get("sampling_rate"):
+        return _as_file(value["array"], value["sampling_rate"])
     content = value.get("bytes") if isinstance(value, dict) else value
     return content if isinstance(content, bytes) else None
+
+
+def _as_file(array: Any, rate: Any) -> bytes:
+    """Whole numbers are 16-bit samples. What cannot be audio gives bytes that no decoder takes."""
+    import numpy as np
+    import soundfile
+
+    file = io.BytesIO()
+    try:
+        samples = np.asarray(array)
+        samples = samples.T if samples.ndim == 2 and len(samples) < samples.shape[1] else samples
+        scaled = (samples / 32768 if samples.dtype.kind == "i" else samples).astype(np.float32)
+        soundfile.write(file, scaled, int(rate), format="AU", subtype="FLOAT")  # a float WAV would hold the date
+    except (ValueError, TypeError, OverflowError, soundfile.SoundFileError):
+        return b"no array of samples"
+    return file.getvalue()
 
 
 def batches(file: IO[bytes], form: str) -> Iterator[tuple[int, "pa.RecordBatch"]]:

@@ -11,7 +11,9 @@ from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
 from shardwright.sources.layout import Layout
 from shardwright.sources.layouts import FOLDER, LAYOUTS
-from shardwright.sources.row import Row, is_hidden, is_split, kind_of, split_in
+from shardwright.sources.layouts.own import dataset_around
+from shardwright.sources.patterns import expand
+from shardwright.sources.row import Row, is_split, kind_of, split_in
 from shardwright.sources.source_path import Findings, SourcePath
 from shardwright.storage import Storage
 
@@ -20,7 +22,7 @@ Found = tuple[Layout, SourcePath]
 
 def discover(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> list[Found]:
     """The files and folders to read, in order. Each has findings of its own, to be given to `add_findings`."""
-    found = [item for match in _matches(storage, recipe, source, findings) for item in _recognise(match)]
+    found = [item for match in _matches(storage, recipe, source, findings) for item in recognise(match)]
     findings.layouts |= dict.fromkeys(layout.name for layout, _ in found)
     return [(layout, where.afresh()) for layout, where in found]
 
@@ -34,8 +36,10 @@ def add_findings(findings: Findings, layout: Layout, where: SourcePath) -> None:
 
 def completed(rows: Iterable[Row], where: SourcePath) -> Iterator[Row]:
     """With what holds in every layout."""
-    fixed_split, own_split = where.source.split, where.split
+    fixed_split, own_split, without_texts = where.source.split, where.split, where.source.texts == "none"
     for row in rows:
+        if without_texts:
+            row.text = row.text_url = row.text_stamp = None
         row.split = fixed_split or row.split or own_split
         if row.label and not row.label.isascii():  # macOS stores an accent as a character of its own
             row.label = unicodedata.normalize("NFC", row.label)
@@ -43,19 +47,7 @@ def completed(rows: Iterable[Row], where: SourcePath) -> Iterator[Row]:
 
 
 def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Findings) -> list[SourcePath]:
-    protocol, path, tail = urls.split(source.path)
-    if "*" not in path:
-        file = storage.stat(source.path)
-        if file is None:
-            raise UsageError(f"The source {source.path} does not exist. Check the path.")
-        root = source.path if file.is_folder else urls.parent(source.path)
-        found = [(source.path, file.is_folder)]
-    else:
-        fixed = path[: path.index("*")].rpartition("/")[0]
-        root = protocol + (fixed or ("" if protocol else "/")) + tail
-        found = sorted(set(_expand(storage, root, path[len(fixed) :].strip("/").split("/"))))
-        if not found:
-            raise UsageError(f"Nothing matches the source {source.path}. Check the path; only * is a pattern.")
+    root, found = expand(storage, source.path)
     for url, is_folder in found:
         real, destination = (u if urls.is_url(u) else os.path.realpath(u) for u in (url, recipe.destination))
         written = (urls.join(destination, own) for own in ("shards", "versions", "receipts", "commits", "listings"))
@@ -68,11 +60,13 @@ def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Finding
             )
     findings.root = root
     matched = [SourcePath(storage, recipe, source, findings, url, is_folder) for url, is_folder in found]
+    if dataset := dataset_around(matched):
+        return [dataset]
     media = frozenset(where.url for where in matched if not where.is_folder and where.kind_of(where.name))
     if media:  # photos/* takes the captions for what they are, not for manifests
         return [replace(matched[0], url=root, is_folder=True, only=media), *(p for p in matched if p.is_folder)]
     if any(where.is_folder for where in matched):  # a licence beside the matched folders is no manifest
-        matched = [where for where in matched if where.is_folder or _layout_of(where, strictly=True)]
+        matched = [where for where in matched if where.is_folder or layout_of(where, strictly=True)]
         if manifest := next((where for where in matched if not where.is_folder), None):
             manifest.warn(
                 f"The pattern matches both folders and the manifest {manifest.title}, so a file that it lists there is "
@@ -84,32 +78,18 @@ def _matches(storage: Storage, recipe: Recipe, source: Source, findings: Finding
     return matched
 
 
-def _expand(storage: Storage, folder: str, segments: list[str]) -> Iterator[tuple[str, bool]]:
-    first, rest = segments[0], segments[1:]
-    pattern = re.compile(".*".join(map(re.escape, first.split("*"))), re.S)
-    if first == "**" and rest:
-        yield from _expand(storage, folder, rest)
-        rest = segments
-    for file in storage.ls(folder):
-        if pattern.fullmatch(file.name) and not is_hidden(file.name):
-            if not rest:
-                yield urls.join(folder, file.name), file.is_folder
-            elif file.is_folder:
-                yield from _expand(storage, urls.join(folder, file.name), rest)
-
-
-def _recognise(where: SourcePath) -> list[Found]:
+def recognise(where: SourcePath) -> list[Found]:
     named = where.source.layout
     if named is not None and named not in LAYOUTS:
         raise UsageError(f'There is no layout "{named}". Choose from {", ".join(LAYOUTS)}.')
     if where.only is not None:
         return [(FOLDER, where)]
     if not where.is_folder:
-        layout = LAYOUTS[named] if named else _layout_of(where)
+        layout = LAYOUTS[named] if named else layout_of(where)
         if layout is None or layout.of_folder:
             raise where.error(
                 "this is no manifest or archive that is recognised. Give a folder, a .jsonl, .json, .csv, .tsv, "
-                f".parquet or .tar file, or name the layout with {where.setting('layout')}=NAME"
+                f".parquet, .tar or .zip file, or name the layout with {where.setting('layout')}=NAME"
             )
         return [(layout, where)]
     if named and LAYOUTS[named].of_folder:
@@ -126,7 +106,7 @@ def _recognise(where: SourcePath) -> list[Found]:
     return [(next(layout for layout in LAYOUTS.values() if layout.of_folder and layout.recognises(where)), where)]
 
 
-def _layout_of(where: SourcePath, strictly: bool = False) -> Layout | None:
+def layout_of(where: SourcePath, strictly: bool = False) -> Layout | None:
     """Strictly, a table or JSON file counts only if it names media, since a folder may hold others."""
     try:
         for layout in LAYOUTS.values():
@@ -180,7 +160,7 @@ def _candidates(where: SourcePath) -> Iterator[Found]:
     for name in (name for name in names if not kind_of(name)):
         beside_medium = name.partition(".")[0] in media and name.lower().endswith((".txt", ".json"))
         beside_medium = beside_medium and not name.lower().startswith(("metadata.", "manifest."))
-        layout = None if beside_medium else _layout_of(where.at(name), strictly=True)
+        layout = None if beside_medium else layout_of(where.at(name), strictly=True)
         if layout and where.source.layout in (None, layout.name):
             yield layout, where.at(name)
 

@@ -24,6 +24,17 @@ class Division(NamedTuple):
     """Judges the whole, once the parts' findings have been added to its own."""
 
 
+def rows_in(reading: Iterator[Row] | Division, where: SourcePath) -> Iterator[Row]:
+    """All of them, in this process."""
+    if not isinstance(reading, Division):
+        yield from reading
+        return
+    for part in reading.parts:
+        yield from part.rows(own := where.for_a_part())
+        where.findings.add_part(own.findings)
+    reading.finish()
+
+
 class Layout(NamedTuple):
     name: str
     recognises: Callable[[SourcePath], bool]

@@ -13,6 +13,10 @@ _AUDIO = (
 _IMAGE = ".jpg .jpeg .jpe .jfif .png .webp .gif .bmp .tif .tiff .avif .heic .heif .jp2 .ppm .pgm .pbm"
 _KINDS = dict.fromkeys(_AUDIO.split(), "audio") | dict.fromkeys(_IMAGE.split(), "image")
 _VIDEO = (".mov", ".mkv", ".m4v", ".ogv")  # they count only where recordings are cut
+_TEXT_FILES = (
+    ".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".textgrid", ".lab", ".trn", ".stm", ".ctm", ".wrd", ".scp",
+    ".list", ".lst", ".data", "text",
+)  # fmt: skip
 _SPLIT = re.compile(
     r"(train|training|test|testing|dev|val|valid|validation|eval|evaluation)([-_.]?\d+|[-_](clean|other)([-_]\d+)?)?",
     re.I,
@@ -86,6 +90,10 @@ def kind_of(path: str) -> str | None:
 
 def kind_or_video(path: str) -> str | None:
     return "audio" if path.lower().endswith(_VIDEO) else kind_of(path)
+
+
+def may_hold_texts(path: str) -> bool:
+    return path.lower().removesuffix(".gz").endswith(_TEXT_FILES)
 
 
 def is_split(name: str) -> bool:

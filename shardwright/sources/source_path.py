@@ -13,10 +13,13 @@ from typing import IO, Any
 from shardwright import urls
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe, Source
+from shardwright.recipe.models import column_name
 from shardwright.sources.lines import read_lines, read_text
 from shardwright.sources.marks import mark_of
 from shardwright.sources.row import Row, is_hidden, kind_of, kind_or_video
 from shardwright.storage import File, Storage
+
+_MOST_UNREAD = 40
 
 
 @dataclass
@@ -30,6 +33,12 @@ class Findings:
     chosen: list[str] = field(default_factory=list)
     """The manifests that were found in a folder."""
     left_out: set[str] = field(default_factory=set)
+    unread: set[str] = field(default_factory=set)
+    """A few of the files that gave no row and might hold texts or labels, by their titles."""
+    texts: str | None = None
+    """A folder that has the media's texts."""
+    keep: tuple[str, ...] = ()
+    """Columns to keep although the recipe does not name them."""
     seen_columns: set[str] = field(default_factory=set)
     """Of those that the recipe names."""
     excluded_values: set[tuple[str, str]] = field(default_factory=set)
@@ -50,7 +59,10 @@ class Findings:
 
     def add(self, later: "Findings") -> None:
         self.warnings |= later.warnings
+        self.layouts |= later.layouts
         self.left_out |= later.left_out
+        self.unread |= set(sorted(later.unread)[: _MOST_UNREAD - len(self.unread)])
+        self.texts = self.texts or later.texts
         self.seen_columns |= later.seen_columns
         self.excluded_values |= later.excluded_values
         self.classes = self.classes if later.classes is None else later.classes
@@ -75,6 +87,8 @@ class SourcePath:
     split: str | None = None
     only: frozenset[str] | None = None
     """The media files that a pattern matched, if it did not match the whole folder."""
+    hint: tuple[tuple[str, str], ...] = ()
+    """What the layout that claimed this file found out, and needs for reading it."""
 
     @property
     def name(self) -> str:
@@ -88,6 +102,12 @@ class SourcePath:
     def kind_of(self) -> Callable[[str], str | None]:
         """Of a file that is found by looking."""
         return kind_or_video if self.source.segment else kind_of
+
+    @cached_property
+    def nested_columns(self) -> list[str]:
+        """Those that the recipe names with dots, such as supervisions.0.text."""
+        named = (*self.source.columns.values(), *self.source.keep, *self.recipe.filter.columns, self.recipe.splits.by)
+        return [column_name(name) for name in dict.fromkeys(named) if "." in name]
 
     @cached_property
     def title(self) -> str:
@@ -128,6 +148,9 @@ class SourcePath:
     def at(self, *path: str, split: str | None = None, is_folder: bool = False) -> "SourcePath":
         return replace(self, url=urls.join(self.folder, *path), is_folder=is_folder, split=split or self.split)
 
+    def with_url(self, url: str) -> "SourcePath":
+        return replace(self, url=url, is_folder=False)
+
     def beside(self, *names: str) -> "SourcePath | None":
         """The first of these files that exists in this folder, plain, compressed or with its ending in capitals."""
         capitals = [re.sub(r"\.\w+$", lambda ending: ending[0].upper(), name) for name in names]
@@ -150,9 +173,14 @@ class SourcePath:
         """Of this file, and from now on of each that is opened for it."""
         self.findings.marks = {self.url: mark_of(self.storage, self.url)}
 
-    def open(self) -> IO[bytes]:
+    def will_be_read(self) -> "SourcePath":
+        """For a file that a part is to open, since parts note no marks."""
         if self.findings.marks is not None and self.url not in self.findings.marks:
             self.findings.marks[self.url] = mark_of(self.storage, self.url)
+        return self
+
+    def open(self) -> IO[bytes]:
+        self.will_be_read()
         return self.storage.open(self.url)
 
     def lines(self) -> Iterator[tuple[int, str | None]]:
@@ -179,8 +207,12 @@ class SourcePath:
     def warn(self, message: str) -> None:
         self.findings.warnings[message] = None
 
+    @property
+    def source_number(self) -> int:
+        return [source.name for source in self.recipe.sources].index(self.source.name)
+
     def setting(self, key: str) -> str:
-        return f"--set sources.{self.recipe.sources.index(self.source)}.{key}"
+        return f"--set sources.{self.source_number}.{key}"
 
     def error(self, message: str, line: int | None = None) -> UsageError:
         return UsageError(f"{self.url}{f', line {line}' if line else ''}: {message}")
@@ -231,6 +263,8 @@ class SourcePath:
             if self.may_read(url):
                 return url
             remedy = f"To trust it, {self.setting('allow_paths')}=PREFIX"
+            if urls.is_web(url):
+                remedy += f"; for the public web, {self.setting('allow_paths')}='[http://, https://]'"
             row.reject("bad_row", f"a manifest in remote storage may not point to {path}. {remedy}")
         return None
 

@@ -42,7 +42,7 @@ class WebClient(Client):
 
 def _first_found(url: str, request: Callable[[str], T]) -> T:
     failures = {}
-    for address in _addresses(url):
+    for address in addresses(url):
         try:
             return request(address)
         except Exception as error:
@@ -52,7 +52,7 @@ def _first_found(url: str, request: Callable[[str], T]) -> T:
     raise failures[url]
 
 
-def _addresses(url: str) -> list[str]:
+def addresses(url: str) -> list[str]:
     """A manifest may hold a link or a file's plain name, and #, % and ? mean different things in the two."""
     path, mark, query = url.partition("?")
     likeliest = _NEEDLESS_ESCAPE.sub("%25", path).replace("#", "%23") + mark + query

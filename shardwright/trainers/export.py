@@ -1,5 +1,6 @@
 """A version in the form that a trainer's own data code reads."""
 
+import gzip
 import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,8 @@ FORMATS: dict[ExportFormat, tuple[str, str]] = {
     "fairseq": ("hubert", "export_fairseq"),
     "hubert-bin": ("hubert", "export_bin"),
     "cosmos": ("cosmos", "export"),
+    "nemo": ("nemo", "export"),
+    "lhotse": ("lhotse", "export"),
 }
 _RECORD = "export.json"
 _AT_ONCE = 32
@@ -65,6 +68,8 @@ class Clip(NamedTuple):
     fields: dict[str, Any]
     ref_url: str | None
     ref_samples: int
+    columns: dict[str, Any]
+    """Its label's name, and what `keep` names."""
 
 
 class Export:
@@ -125,11 +130,22 @@ class Export:
                 if reference:
                     yield ref_path, reference
                 text, fields = content.get(members.get("text", ""), b"").decode(), json.loads(content[members["json"]])
-                ref = (urls.join(self.out, ref_path), int(ref_samples)) if reference else (None, 0)
-                clips.append(Clip(name, urls.join(self.out, path), text, fields, *ref))
+                ref_url, ref_size = (urls.join(self.out, ref_path), int(ref_samples)) if reference else (None, 0)
+                clips.append(
+                    Clip(
+                        name, urls.join(self.out, path), text, fields, ref_url, ref_size, self._columns(content, fields)
+                    )
+                )
 
         self.write_all(files())
         return sorted(clips, key=lambda clip: clip.name)
+
+    def _columns(self, content: dict[str, bytes], fields: dict[str, Any]) -> dict[str, Any]:
+        label, names = int(content.get(self.info.members.get("label", ""), b"-1")), self.info.classes
+        named = {"label": names[label] if names else label} if label >= 0 else {}
+        return {
+            name: value for name, value in json.loads(fields.get("extra", "{}")).items() if value is not None
+        } | named
 
     def write_all(self, files: Iterable[tuple[str, bytes]]) -> None:
         files = chain([self.record] if self.record else [], files)
@@ -139,5 +155,8 @@ class Export:
                 list(threads.map(lambda file: self._storage.write(urls.join(self.out, file[0]), file[1]), some))
 
     def write_lines(self, name: str, lines: Iterable[str]) -> None:
-        self._storage.write(urls.join(self.out, name), "".join(line + "\n" for line in lines).encode())
+        content = "".join(line + "\n" for line in lines).encode()
+        self._storage.write(
+            urls.join(self.out, name), gzip.compress(content, mtime=0) if name.endswith(".gz") else content
+        )
         self.files.append(name)

@@ -18,8 +18,8 @@ def _entries(files):
 
 
 @contextmanager
-def serving(name, files, token=None):
-    """`files` may change meanwhile. With a `token` the dataset is private."""
+def serving(name, files, token=None, on_file=lambda size: None):
+    """`files` may change meanwhile. With a `token` the dataset is private. `on_file` is told of the bytes sent."""
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
@@ -45,9 +45,9 @@ def serving(name, files, token=None):
 
         def send_file(self, content):
             span = content and re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
-            self.send(
-                content[int(span[1]) : int(span[2] or len(content)) + 1] if span else content, 206 if span else 200
-            )
+            part = content[int(span[1]) : int(span[2] or len(content)) + 1] if span else content
+            on_file(len(part or "") * (self.command == "GET"))
+            self.send(part, 206 if span else 200)
 
         def send(self, content, status=200):
             body = content if isinstance(content, bytes) else json.dumps(content or []).encode()

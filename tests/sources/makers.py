@@ -3,6 +3,8 @@
 import io
 import json
 import tarfile
+import zipfile
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +20,13 @@ def tar(members, mode="w"):
             data, member = content.encode() if isinstance(content, str) else content, tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
+    return file.getvalue()
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
     return file.getvalue()
 
 
@@ -72,6 +81,28 @@ def _coco(items):
     return {"annotations/captions_val2017.json": document, **_photos(items, "val2017/{}.jpg")}
 
 
+def cut(name, text, path, kind="file"):
+    """As Lhotse writes one."""
+    whole = {"id": name, "start": 0, "duration": 0.1, "channel": 0}
+    source = {"type": kind, "channels": [0], "source": path}
+    recording = {"id": name, "sources": [source], "sampling_rate": 16000, "num_samples": 1600, "duration": 0.1}
+    supervision = whole | {"recording_id": name, "text": text}
+    return whole | {"supervisions": [supervision], "recording": recording, "type": "MonoCut"}
+
+
+def _img2dataset(items, form):
+    rows = [
+        {"key": name, "caption": text, "url": "http://a/b", "status": "success"} for name, (_, text) in items.items()
+    ]
+    failed = {"key": "z", "caption": "gone", "url": "http://a/c", "status": "failed_to_download"}
+    files = {"00000_stats.json": "{}", "00000.parquet": parquet([*rows, failed])}
+    if form == "parquet":
+        rows = [row | {"jpg": photo(seed=items[row["key"]][0])} for row in rows]
+        return files | {"00000.parquet": parquet([*rows, failed])}
+    members = _photos(items, "{}.jpg") | _texts(items, "{}.txt")
+    return files | ({"00000.tar": tar(members)} if form == "tar" else {f"00000/{n}": c for n, c in members.items()})
+
+
 # By "layout" or "layout.variety".
 AUDIO = {
     "librispeech": lambda items: {
@@ -108,10 +139,36 @@ AUDIO = {
     "huggingface": lambda items: {"data/train-00000-of-00001.parquet": _embedded(items)},
     "tar": lambda items: {"0.tar": tar(_clips(items, "{}.wav") | _texts(items, "{}.txt"))},
     "tar.gzip": lambda items: {"0.tar.gz": tar(_clips(items, "{}.wav") | _texts(items, "{}.txt"), "w:gz")},
+    "zip": lambda items: {"0.zip": zipped(_clips(items, "{}.wav") | _texts(items, "{}.txt"))},
+    "lhotse": lambda items: {
+        "cuts.jsonl": jsonl(cut(name, text, f"wav/{name}.wav") for name, (_, text) in items.items()),
+        **_clips(items, "wav/{}.wav"),
+    },
+    "shar": lambda items: {
+        "cuts.000000.jsonl": jsonl(cut(name, text, "", "shar") for name, (_, text) in items.items()),
+        "recording.000000.tar": tar(_clips(items, "{}.wav")),
+    },
+    "nemo_tarred": lambda items: {
+        "tarred_audio_manifest.json": jsonl(
+            {"audio_filepath": f"{name}.wav", "text": text, "shard_id": 0} for name, (_, text) in items.items()
+        ),
+        "audio_0.tar": tar(_clips(items, "{}.wav")),
+    },
+    "timit": lambda items: {
+        **_clips(items, "TRAIN/DR1/FAB0/{}.WAV"),
+        **{f"TRAIN/DR1/FAB0/{name}.TXT": f"0 1600 {text}\n" for name, (_, text) in items.items()},
+    },
+    "parallel": lambda items: _clips(items, "wav48/p1/{}_mic1.wav") | _texts(items, "txt/p1/{}.txt"),
+    "split_lists": lambda items: {
+        "testing_list.txt": "yes/a.wav\n",
+        **_clips(items, "yes/{}.wav"),
+        **_texts(items, "yes/{}.txt"),
+    },
     "folder": lambda items: _clips(items, "{}.wav") | _texts(items, "{}.txt"),
 }
 IMAGES = {
     "coco": _coco,
+    **{f"img2dataset.{form}": partial(_img2dataset, form=form) for form in ("tar", "files", "parquet")},
     "segmentation": lambda items: {
         **_photos(items, "images/{}.jpg"),
         **_texts(items, "images/{}.txt"),

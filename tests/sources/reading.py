@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from shardwright.recipe import load_recipe
 from shardwright.sources.discovery import add_findings, completed, discover
-from shardwright.sources.layout import Division
+from shardwright.sources.layout import rows_in
 from shardwright.sources.source_path import Findings
 from shardwright.storage import Storage
 
@@ -30,14 +30,7 @@ class Read(NamedTuple):
 def read_source(storage, recipe, source, findings):
     """Each part is listed with findings of its own, as in a worker."""
     for layout, where in discover(storage, recipe, source, findings):
-        rows = layout.read(where)
-        if isinstance(rows, Division):
-            for part in rows.parts:
-                yield from completed(part.rows(own := where.for_a_part()), own)
-                where.findings.add_part(own.findings)
-            rows.finish()
-        else:
-            yield from completed(rows, where)
+        yield from completed(rows_in(layout.read(where), where), where)
         add_findings(findings, layout, where)
 
 

@@ -78,12 +78,12 @@ def test_a_cut_tar_is_an_error_even_between_members(tmp_path, mode, end):
         read(tmp_path)
 
 
-def test_an_archive_beside_its_content_or_with_a_manifest_inside_is_reported(tmp_path):
+def test_an_archive_beside_its_content_is_reported(tmp_path):
     write(tmp_path, {"all.tgz": tar({"wavs/a.wav": "x", "metadata.csv": "a|x"}, "w:gz"), "wavs/a.wav": "x"})
     found = read(tmp_path)
     assert found.good("path") == ["wavs/a.wav"]
     assert "all.tgz was left out" in found.warnings
-    assert "To use metadata.csv, unpack all.tgz" in read(tmp_path / "all.tgz").warnings
+    assert read(tmp_path / "all.tgz").good("path", "text") == [("all.tgz/wavs/a.wav", "x")]
 
 
 def test_parquet_cells_may_be_plain_bytes_paths_or_nothing(tmp_path):

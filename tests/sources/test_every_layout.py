@@ -20,7 +20,8 @@ def change(folder, before, after):
 
 
 def test_each_layout_has_a_corpus_here():
-    assert {name.partition(".")[0] for name in AUDIO | IMAGES} == set(LAYOUTS)
+    elsewhere = {"links", "shardwright"}  # in test_links.py and test_other_tools.py: these need a server, or a build
+    assert {name.partition(".")[0] for name in AUDIO | IMAGES} == set(LAYOUTS) - elsewhere
 
 
 @pytest.mark.parametrize(("name", "make"), [*AUDIO.items(), *IMAGES.items()], ids=[*AUDIO, *IMAGES])

@@ -76,7 +76,7 @@ def test_saved_variants_give_the_same_dataset(tmp_path, build):
 def test_every_list_reads_the_same_however_it_was_saved(tmp_path, save):
     for name, make in (AUDIO | {"coco": IMAGES["coco"]}).items():
         files = make({"a": (1, "año uno"), "b": (2, "你好")})
-        if name not in ("folder", "librispeech.tts"):  # their texts are read with the media
+        if name not in ("folder", "librispeech.tts", "parallel", "split_lists", "timit"):  # with a file for each text
             saved = {}
             for path, content in files.items():
                 saved |= save(path, content) if isinstance(content, str) else {path: content}

@@ -33,11 +33,11 @@ def rows(path, options=None):
 
 
 def stamp(tmp_path, storage, urls):
-    """The URLs that were found, and the warnings."""
+    """The URLs that were found."""
     with closing(Database(tmp_path)) as db:
         db.create("wanted", pa.table({"url": urls}))
-        warnings = stamp_files(db, Crew(None, None), storage, "FROM wanted")
-        return {url for (url,) in db.run("SELECT url FROM stamps")}, warnings
+        stamp_files(db, Crew(None, None), storage, "FROM wanted")
+        return {url for (url,) in db.run("SELECT url FROM stamps")}
 
 
 def large(name, seed):
@@ -122,7 +122,7 @@ def test_keys_with_an_empty_segment_are_found_from_a_manifest(aws, tmp_path):
     aws.files = {f"a//{n}.wav": b"x" for n in range(20)}
     aws.files["m.jsonl"] = jsonl({"audio": key} for key in aws.files).encode()
     urls = [row.url for row in rows("s3://bucket/m.jsonl", aws.options)]
-    assert len(stamp(tmp_path, Storage(aws.options), urls)[0]) == 20
+    assert len(stamp(tmp_path, Storage(aws.options), urls)) == 20
 
 
 def test_a_destination_is_probed_without_a_trace(aws):
@@ -186,15 +186,10 @@ def test_a_missing_clip_names_the_permission_that_would_show_it(aws, tmp_path):
 
 
 @pytest.mark.parametrize("has_etags", [True, False])
-def test_files_whose_changes_cannot_be_seen_are_warned_of(web, tmp_path, has_etags):
-    web.files, web.has_etags = {"a.wav": b"x"}, has_etags
-    warnings = stamp(tmp_path, Storage(), [f"{web.url}/a.wav"])[1]
-    assert ["--recheck" in warning for warning in warnings] == [True] * (not has_etags)
-
-
-def test_the_summary_has_that_warning(web, build, tmp_path):
-    web.files, web.has_etags = {"a.wav": clip(), "m.jsonl": jsonl([{"audio": "a.wav"}]).encode()}, False
-    assert any("no ETag" in warning for warning in build(f"{web.url}/m.jsonl", tmp_path / "out")["warnings"])
+def test_files_whose_changes_cannot_be_seen_are_warned_of(web, build, tmp_path, has_etags):
+    web.files, web.has_etags = {"a.wav": clip(), "m.jsonl": jsonl([{"audio": "a.wav"}]).encode()}, has_etags
+    warnings = build(f"{web.url}/m.jsonl", tmp_path / "out")["warnings"]
+    assert ["no ETag" in warning and "--recheck" in warning for warning in warnings] == [True] * (not has_etags)
 
 
 def test_the_proxy_of_the_environment_is_used(web, aws, monkeypatch):

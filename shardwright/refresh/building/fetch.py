@@ -1,18 +1,23 @@
 """In a worker process: getting the bytes for a chunk of rows, ahead of the decoder that needs them."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from shardwright import urls
 from shardwright.dataset import tar
+from shardwright.dataset.sql import digest_of
 from shardwright.dataset.store import Store
 from shardwright.errors import CHANGED, BadRowError
+from shardwright.links.answer import Answer
 from shardwright.recipe import Recipe
 from shardwright.refresh.row_task import RowTask
 from shardwright.samples.maker import decode_text
+from shardwright.samples.schema import SampleSchema
 from shardwright.sources import containers
 
 # Reading through a gap of this size costs less than another request.
@@ -46,7 +51,8 @@ class Fetcher:
     A row whose file is no longer as it was listed loses the fingerprint of that, so that the next run looks again.
     """
 
-    def __init__(self, store: Store, tasks: Sequence[RowTask]) -> None:
+    def __init__(self, store: Store, schema: SampleSchema, tasks: Sequence[RowTask], scratch: Path) -> None:
+        self._schema, self._scratch = schema, scratch
         self._store, self._storage = store, store.storage
         self._ahead: dict[object, Callable[[], _Read]] = {}
         self._spans: dict[str, _Span] = {}
@@ -61,10 +67,10 @@ class Fetcher:
             if task.action != "copy":
                 self._start(task.text_url)
             if task.action == "fetch":
-                self._start(task.ref_url)
-                self._start(task.mask_url)
-                if not containers.is_streamed(task.part) and not task.in_window:
-                    self._start(task.url, task.part)
+                medium = None if containers.is_streamed(task.part) or task.in_window else task.url
+                for url, part in ((task.ref_url, None), (task.mask_url, None), (medium, task.part)):
+                    if url and not _is_link(url, part):
+                        self._start(url, part)
         streamed = (task for task in tasks if task.action == "fetch" and containers.is_streamed(task.part))
         self._parts = {
             group: list(dict.fromkeys(str(task.part) for task in in_it))
@@ -110,10 +116,31 @@ class Fetcher:
         return sample if tar.checksum(sample) == task.old_checksum else None
 
     def _media_file(self, task: RowTask, url: str, part: str | None = None) -> bytes:
-        data, stamp = self._file(url, part)
+        data, stamp = self._link(task, url) if _is_link(url, part) else self._file(url, part)
         if stamp is not None and f" {stamp} " not in f" {task.row.stamp} ":  # which has one for each of its files
             task.row.media_fingerprint = task.row.stamp = None
         return data
+
+    def _link(self, task: RowTask, url: str) -> _Read:
+        row, known = task.row, json.loads(task.downloads or "{}")
+        answer = Answer(*known[url]) if url in known else self._download(row.source, url)
+        if answer.stamp is None:
+            row.media_fingerprint = row.stamp = None
+        elif not (task.ref_url or task.mask_url):  # a link is what it was when it was downloaded
+            row.stamp, row.source_bytes = answer.stamp, answer.size
+            row.media_fingerprint = digest_of(row.files, row.stamp, self._schema.fingerprints.decode)
+        if answer.file is None:
+            raise BadRowError(str(answer.reason), str(answer.detail))
+        if not answer.size:
+            raise BadRowError("empty", "the file has 0 bytes")
+        return Path(answer.file).read_bytes(), answer.stamp
+
+    def _download(self, source: str, url: str) -> Answer:
+        """For a row whose old shard turns out to be damaged."""
+        from shardwright.links.client import link_client
+
+        with link_client(self._schema.recipe, self._storage) as client:
+            return client.ask(source, url, self._scratch).result()
 
     def _file(self, url: str, part: str | None = None) -> _Read:
         try:
@@ -134,7 +161,7 @@ class Fetcher:
         parts = self._parts.get(task.read_group, [])
         if self._streamed[0] != (task.url, task.part):
             if task.action != "fetch" or task.part not in parts:  # its old shard was damaged
-                return next(containers.read_streamed(self._storage, task.url, [str(task.part)]), b"")
+                return containers.read_part(self._storage, task.url, str(task.part))
             if task.read_group not in self._streams:
                 point = self._seek_points.get(task.read_group)
                 self._streams = {task.read_group: containers.read_streamed(self._storage, task.url, parts[:], point)}
@@ -143,6 +170,10 @@ class Fetcher:
                 next(stream, b"")
             self._streamed = (task.url, task.part), next(stream, b"")
         return self._streamed[1]
+
+
+def _is_link(url: str, part: str | None) -> bool:
+    return part is None and urls.is_web(url)
 
 
 def _spans(tasks: list[RowTask]) -> Iterator[tuple[_Span, list[RowTask]]]:

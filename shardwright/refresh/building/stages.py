@@ -49,7 +49,7 @@ def make_samples(
     schema, tasks, code = shared(schema_file), tasks_in(chunk), load_code(schema_file, models)
     with (
         closing(Marker(output)) as marker,
-        closing(Fetcher(store, tasks)) as fetcher,
+        closing(Fetcher(store, schema, tasks, output.with_suffix(".download"))) as fetcher,
         closing(Decoder(schema, store.storage)) as decoder,
         closing(ScoreBook(store)) as book,
         open(output if purpose == "build" else os.devnull, "wb") as samples,

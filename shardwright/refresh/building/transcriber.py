@@ -1,6 +1,5 @@
 """In a worker process: giving clips the text that a model hears, unless it made that up."""
 
-import hashlib
 import io
 import re
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ import soxr
 from shardwright.cutting import speech
 from shardwright.dataset.ledger import LedgerRow
 from shardwright.dataset.shelf import Shelf
+from shardwright.dataset.sql import digest_of
 from shardwright.dataset.transcripts import write_transcripts
 from shardwright.errors import Rejection, UsageError
 from shardwright.inference.failures import explained
@@ -65,8 +65,7 @@ class Transcriber:
                 row.reject(*rejection)
 
     def _fingerprint_of(self, row: LedgerRow) -> str:
-        inputs = "\x1f".join([self._fingerprint, row.source, row.files or "", row.stamp or ""])
-        return hashlib.md5(inputs.encode(), usedforsecurity=False).hexdigest()
+        return digest_of(self._fingerprint, row.source, row.files, row.stamp)
 
 
 def judge_transcript(text: str, seconds: float) -> Rejection | None:

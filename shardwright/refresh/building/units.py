@@ -18,6 +18,7 @@ from shardwright.dataset.store import Store
 from shardwright.errors import ShardwrightError
 from shardwright.processes import how_it_ended
 from shardwright.refresh.attempt import Attempt, Run
+from shardwright.refresh.building.downloads import has_links, with_downloads
 from shardwright.refresh.building.recovery import map_rows
 from shardwright.refresh.building.write_shard import write_shards
 from shardwright.refresh.engines.workers import OnRows, WorkerPool
@@ -97,9 +98,12 @@ def _samples_of(
 ) -> Iterator[tuple[list[ChunkResult], Tally]]:
     """Those that are built stand in scratch files until the block ends."""
     with tempfile.TemporaryDirectory(dir=workers.scratch, ignore_cleanup_errors=True) as folder:
-        chunks = map_rows(
-            workers, partial(_make_samples, purpose, workers.models), context, tasks, Path(folder), on_rows
-        )
+
+        def work(some: pa.Table) -> list[ChunkResult]:
+            function = partial(_make_samples, purpose, workers.models)
+            return map_rows(workers, function, context, some, Path(folder), on_rows)
+
+        chunks = with_downloads(context, tasks, Path(folder), work) if has_links(tasks) else work(tasks)
         tally = Tally()
         for chunk in chunks:
             tally.add(chunk.tally)

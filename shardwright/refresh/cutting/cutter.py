@@ -13,7 +13,7 @@ from pebble import ProcessExpired
 
 from shardwright.dataset.shelf import Shelf
 from shardwright.dataset.store import Store
-from shardwright.errors import BadRowError, Rejection
+from shardwright.errors import MAY_PASS, BadRowError, Rejection
 from shardwright.extras import need_extras
 from shardwright.processes import how_it_ended
 from shardwright.progress import Counter, count, log
@@ -23,7 +23,6 @@ from shardwright.refresh.cutting.recording import Outcome, Recording
 from shardwright.refresh.engines.workers import OnRows, WorkerPool
 
 T = TypeVar("T")
-_MAY_PASS = ("missing", "crashed", "timeout", "bad_row")
 _READ_AT_ONCE = 256
 
 
@@ -63,7 +62,7 @@ class Cutter:
             return self._call(recording, Steps.cut)
         except BadRowError as error:
             outcome = Outcome(rejection=error.rejection)
-        if outcome.rejection and outcome.rejection.reason not in _MAY_PASS:
+        if outcome.rejection and outcome.rejection.reason not in MAY_PASS:
             self._shelf.write(recording.cuts_name, json.dumps(outcome).encode())
         return outcome
 

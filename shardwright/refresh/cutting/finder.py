@@ -31,7 +31,7 @@ class Finder:
         index, url = self._places[row["source"]], row["url"]
         source, setting = self._recipe.sources[index], f"--set sources.{index}"
         assert source.segment is not None
-        if row["part"] or url.startswith(("http://", "https://")) or urls.is_chained(url):
+        if row["part"] or urls.is_web(url) or urls.is_chained(url):
             raise UsageError(
                 f"{row['path']} cannot be cut where it is, since a recording is read a window at a time. Unpack or "
                 f"download the source {source.name} to a disk or a bucket first."

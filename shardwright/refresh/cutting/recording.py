@@ -67,7 +67,7 @@ class Recording:
     @property
     def cuts_name(self) -> str:
         lengths = self.settings.min_duration, self.settings.max_duration
-        return name_for(self.alignment_name, self.way, lengths, self.limits.line)
+        return name_for(self.alignment_name, self.way, lengths, self.setting)
 
     def names(self, with_words: bool = True) -> list[str]:
         """Of all its entries, or of those from which nothing that was said can be read."""

@@ -45,7 +45,7 @@ def key_of(layout: Layout, where: SourcePath) -> str:
     recipe = where.recipe
     settings = [
         _code(),
-        [layout.name, where.url, where.split, where.findings.root, recipe.sources.index(where.source)],
+        [layout.name, where.url, where.split, where.hint, where.findings.root, where.source_number],
         where.source.model_dump(mode="json", exclude={"immutable", "filter"}),
         [recipe.limits.line, recipe.limits.file_size, recipe.limits.expansion],
         [[name, rule.model_dump(mode="json")] for name, rule in recipe.filter.columns.items()],
@@ -179,6 +179,8 @@ def _entry_of(findings: Findings, blocks: Iterable[str]) -> Entry:
         "probes": findings.probes,
         "warnings": list(findings.warnings),
         "classes": findings.classes,
+        "layouts": list(findings.layouts),
+        "unread": sorted(findings.unread),
         "left_out": sorted(findings.left_out),
         "seen_columns": sorted(findings.seen_columns),
         "excluded_values": sorted(map(list, findings.excluded_values)),
@@ -189,6 +191,8 @@ def _findings_in(entry: Entry) -> Findings:
     return Findings(
         warnings=dict.fromkeys(entry["warnings"]),
         classes=entry["classes"],
+        layouts=dict.fromkeys(entry["layouts"]),
+        unread=set(entry["unread"]),
         left_out=set(entry["left_out"]),
         seen_columns=set(entry["seen_columns"]),
         excluded_values=set(map(tuple, entry["excluded_values"])),

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from shardwright import urls
 from shardwright.dataset.database import Database
 from shardwright.errors import DeniedError
-from shardwright.progress import advance, count
+from shardwright.progress import advance
 from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.local_stamps import local_stamps
 from shardwright.storage import Storage
@@ -39,8 +39,8 @@ def _look_up_local(crew: Crew, storage: Storage, paths: pa.Array) -> tuple[pa.Ar
     return crew.call(partial(local_stamps, storage, paths), _STAT_COST * len(paths))
 
 
-def stamp_files(db: Database, crew: Crew, storage: Storage, needed: str) -> list[str]:
-    """Fill the table `stamps` for the URLs that the query selects. Missing files get no row. Returns warnings."""
+def stamp_files(db: Database, crew: Crew, storage: Storage, needed: str) -> None:
+    """Fill the table `stamps` for the URLs that the query selects. Missing files get no row."""
 
     def stamp_local(batch: list[tuple[str]]) -> pa.Table:
         paths = pa.array([url for (url,) in batch], pa.string())
@@ -61,20 +61,13 @@ def stamp_files(db: Database, crew: Crew, storage: Storage, needed: str) -> list
             found = list(chain.from_iterable(threads.map(lambda group: _look_up(storage, group), some)))
             db.insert_tuples("stamps", _SCHEMA, found)
             advance("Checking files", done := done + sum(map(len, some)), total)
-    bare, example = db.run("SELECT count(*), min(url) FROM stamps WHERE ends_with(stamp, ':')")[0]
-    if not bare:
-        return []
-    return [
-        f"The server gives no ETag or Last-Modified for {count(bare, 'file')}, such as {example}, so one that is "
-        "replaced by another of its size is not noticed. To read them all again, build with --recheck."
-    ]
 
 
 def _groups(sorted_urls: Iterator[str]) -> Iterator[list[str]]:
-    for folder, inside in groupby(sorted_urls, urls.parent):
+    for _, inside in groupby(sorted_urls, urls.parent):
         group = list(inside)
         has_empty_segment = any(url.rpartition("/")[0].endswith("/") for url in group)  # which `parent` drops
-        if len(group) >= _WORTH_LISTING and not folder.startswith("http") and not has_empty_segment:
+        if len(group) >= _WORTH_LISTING and not has_empty_segment:
             yield group
         else:
             yield from ([url] for url in group)

@@ -99,6 +99,19 @@ SELECT n, files,
     coalesce(detail, CASE WHEN copy > 1 THEN origin || ' repeats ' || original END) AS detail
 FROM named LEFT JOIN repeats USING (n)
 """
+_FORMER_IDS = """
+UPDATE listed SET id = former.id FROM (
+    SELECT n, p.id FROM (SELECT n, source, unnest([file, origin]) AS id FROM listed
+        WHERE id NOT NULL AND start IS NULL AND regexp_matches(part, '^(bytes|gzip)[:#]')) l
+    JOIN parent p USING (source, id) WHERE p.status = 'kept' AND contains(p.id, '/')) former
+WHERE former.n = listed.n
+"""
+
+
+def keep_former_ids(db: Database) -> None:
+    """A member of an archive that was published under its own name keeps that, once a manifest gives it another."""
+    if db.value("SELECT count(*) > 0 FROM listed WHERE id NOT NULL AND part NOT NULL"):
+        db.run(_FORMER_IDS)
 
 
 def identify(db: Database) -> None:

@@ -3,6 +3,7 @@
 from shardwright.dataset.database import Database
 from shardwright.errors import UsageError
 from shardwright.recipe import Recipe
+from shardwright.refresh.listing.links import IS_LINK
 
 _COUNTS = "SELECT source, kind, count(*) FROM listed WHERE kind NOT NULL GROUP BY ALL ORDER BY 3, kind DESC"
 
@@ -24,6 +25,9 @@ def settle_kind(db: Database, recipe: Recipe, kind_before: str | None) -> tuple[
     if recipe.kind is None and len(set(main_kind.values())) > 1:
         said = ", ".join(f"{source} holds {kind}" for source, kind in main_kind.items())
         raise UsageError(f"A dataset is of audio or of images, but {said}. Build one for each.")
+    is_links = not kinds and db.value(f"SELECT bool_and({IS_LINK}) FROM listed")
+    if recipe.kind is None and is_links:
+        return kind_before or "image", []  # as img2dataset takes them
     if recipe.kind is None and not kinds and db.value("SELECT count(url) FROM listed"):
         raise UsageError(
             "The files' names don't say whether they are audio or images. Say it with --set kind=audio (or image)."

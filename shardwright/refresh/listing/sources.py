@@ -10,9 +10,11 @@ from shardwright.refresh.listing.blocklist import Blocklists
 from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.cuts import Cutting, cut_recordings
 from shardwright.refresh.listing.files import look_up_files
-from shardwright.refresh.listing.identity import identify, identity_warnings
+from shardwright.refresh.listing.identity import identify, identity_warnings, keep_former_ids
 from shardwright.refresh.listing.kind import settle_kind
 from shardwright.refresh.listing.lister import Lister
+from shardwright.refresh.listing.lookups import join_lookups
+from shardwright.refresh.listing.overlooked import reading_warnings
 from shardwright.refresh.listing.read import read_sources, warnings_of
 from shardwright.sources.source_path import Findings
 
@@ -27,6 +29,7 @@ class Listing:
     cached: list[str]
     """The blocks in the destination's cache that hold its rows."""
     cutting: Cutting | None
+    has_links: bool
 
 
 def list_rows(attempt: Attempt, as_a_step: Callable[[Callable[[], Cutting]], Cutting]) -> Listing:
@@ -37,14 +40,18 @@ def list_rows(attempt: Attempt, as_a_step: Callable[[Callable[[], Cutting]], Cut
     blocklists = Blocklists(db, run.store.storage, run.recipe)
     lister = Lister(attempt, crew, blocklists)
     findings = read_sources(attempt, crew, lister)
-    kind, about_the_kind = settle_kind(db, run.recipe, before.kind if before else None)
+    kind, others = settle_kind(db, run.recipe, before.kind if before else None)
+    others += join_lookups(attempt, findings)
     cutting = as_a_step(partial(cut_recordings, attempt, blocklists, findings)) if run.recipe.cuts else None
-    warnings = warnings_of(run.recipe, findings) + about_the_kind
+    warnings = warnings_of(run.recipe, findings) + others
+    keep_former_ids(db)
     identify(db)
     warnings += blocklists.apply()
     warnings += identity_warnings(db, kind)
+    warnings += reading_warnings(attempt, findings, kind)
     cached = lister.save_cache()
-    warnings += look_up_files(db, crew, run.store.storage, run.recipe, None if run.options.recheck else before)
+    warnings += look_up_files(db, crew, run.store, run.recipe, kind, None if run.options.recheck else before)
     rows = db.value("SELECT count(*) FROM listed")
+    has_links = db.value("SELECT count(*) > 0 FROM links")
     log.info("Listed %s (%s).", count(rows, "row"), "; ".join(found.layout for found in findings.values()))
-    return Listing(kind, rows, findings, warnings, cached, cutting)
+    return Listing(kind, rows, findings, warnings, cached, cutting, has_links)

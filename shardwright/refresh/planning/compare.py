@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shardwright.dataset.database import Database
 from shardwright.dataset.ledger import MEASURES
+from shardwright.errors import MAY_PASS
 from shardwright.refresh.partitions import create_by_partition
 from shardwright.refresh.planning.previous import Origin
 from shardwright.refresh.planning.rejudge import FROM_TEXT, rejudge
@@ -21,7 +22,6 @@ REJECTED = """status = 'rejected', action = NULL, old_candidate = NULL, shard = 
 """For a later step that updates a row of `state`."""
 _PLACE = ("shard", '"offset"', "size", "checksum")
 _ABOUT_THE_MEDIA = ("unreadable", "truncated", "empty", "too_large")
-_MAY_PASS = ("missing", "crashed", "timeout")
 
 # 1. What is known of each row whose media is unchanged. This run's own result counts whatever its fingerprints: it has
 # none where a file changed while it was read.
@@ -45,7 +45,7 @@ QUALIFY row_number() OVER (PARTITION BY r.n
 _STILL_REJECTED = f"""
 FROM matched WHERE reason NOT NULL AND (is_new
     OR (media_hash IS NULL AND reason IN {_ABOUT_THE_MEDIA})
-    OR (same_labels AND (rule = 'filter.function' OR (rule IS NULL AND reason NOT IN {_MAY_PASS}))))
+    OR (same_labels AND (rule = 'filter.function' OR (rule IS NULL AND reason NOT IN {MAY_PASS}))))
 """
 # 3. A row's first rejection counts. `labels` says which labels it is about: the row's present ones, or the known ones.
 _VERDICTS = f"""

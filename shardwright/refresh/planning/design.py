@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from shardwright.dataset.info import Ids
 from shardwright.encoders.identity import identify_encoder
 from shardwright.errors import UsageError
+from shardwright.recipe import Recipe
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.listing.sources import Listing
 from shardwright.refresh.planning.compare import compare
@@ -62,9 +63,10 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows, hear: 
     class_list = _class_list(attempt, listing)
     classes = assign_ids((label for (label,) in db.run(_LABELS)), class_list, given.classes)
     estimate_nothing(db)
+    recipe = _with_columns_found(run.recipe, listing)
 
     def prepare(members: set[str], which: str = "true") -> BuildContext:
-        schema = make_schema(run.recipe, listing.kind, members, tokenizer, encoder, scores, transcriber)
+        schema = make_schema(recipe, listing.kind, members, tokenizer, encoder, scores, transcriber)
         fingerprint(db, schema, classes.ids if "label" in members else {}, which)
         return BuildContext(schema, store, condemned, allows_broken)
 
@@ -95,6 +97,12 @@ def design_samples(attempt: Attempt, listing: Listing, try_rows: TryRows, hear: 
     warnings = [*run.warnings, *listing.warnings, *previous.warnings, *_id_warnings(classes, tokenizer)]
     warnings += estimate(db, context.schema, partial(learn, context))
     return Design(listing, context, classes, previous, warnings, transcribing)
+
+
+def _with_columns_found(recipe: Recipe, listing: Listing) -> Recipe:
+    """A dataset of ours that is a source brings its own `keep`."""
+    sources = (one.model_copy(update={"keep": one.keep or listing.findings[one.name].keep}) for one in recipe.sources)
+    return recipe.model_copy(update={"sources": tuple(sources)})
 
 
 def _class_list(attempt: Attempt, listing: Listing) -> Sequence[str]:

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from shardwright.dataset.database import Database
 from shardwright.dataset.tar import checksum
+from shardwright.errors import MAY_PASS
 from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.planning.design import Design
 from shardwright.refresh.planning.previous import Origin
@@ -18,9 +19,9 @@ FROM rows
 _ORIGINS = "SELECT sum(hash(hash(key, text_origin, confidence))) FROM listed JOIN identified USING (n)"
 # What the sources' settings do shows in the rows, their filters aside, and the others do not bear on the plan.
 _OTHER_SETTINGS = {"sources", "destination", "storage_options", "validation", "gates"}
-_TO_TRY_AGAIN = """
+_TO_TRY_AGAIN = f"""
 SELECT count(*) > 0 FROM new_results
-WHERE reason IN ('missing', 'crashed', 'timeout') OR media_fingerprint IS NULL OR labels_fingerprint IS NULL
+WHERE reason IN {MAY_PASS} OR media_fingerprint IS NULL OR labels_fingerprint IS NULL
 """
 
 

@@ -5,6 +5,7 @@ from shardwright.recipe.models import Audio, Image
 from shardwright.samples.schema import SampleSchema
 
 _EXTENSION = "lower(regexp_extract(s.path, '\\.(\\w+)$', 1))"
+_UNKNOWN_BYTES = 100_000  # a picture behind a link that has not been asked yet
 _BYTES_PER_SECOND = {
     "flac": 18_000,
     "mp3": 8_000,
@@ -40,4 +41,5 @@ def _of_image(settings: Image) -> str:
         pixels = settings.size**2 * (1 if settings.crop == "center" else 1.4)
         return str(pixels * (0.4 if settings.codec == "jpg" else 1.8))
     growth = 1 if settings.codec == "jpg" else 6
-    return f"s.source_bytes * CASE WHEN {_EXTENSION} IN ('jpg', 'jpeg') THEN {growth} ELSE 1 END"
+    stored = f"coalesce(s.source_bytes, {_UNKNOWN_BYTES})"
+    return f"{stored} * CASE WHEN {_EXTENSION} IN ('jpg', 'jpeg') THEN {growth} ELSE 1 END"

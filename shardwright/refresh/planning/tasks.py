@@ -51,7 +51,7 @@ _IN_BATCHES = f"""
 CREATE OR REPLACE TABLE trials AS
 WITH wanted AS ({{wanted}}),
 groups AS (
-    SELECT read_group, count(*) AS rows, max(coalesce(old_size, source_bytes)) AS bytes
+    SELECT read_group, count(*) AS rows, max(coalesce(old_size, source_bytes, 0)) AS bytes
     FROM wanted GROUP BY read_group),
 batches AS (
     SELECT read_group, sum(rows) OVER so_far // {_ROWS_AT_ONCE} + sum(bytes) OVER so_far // {_BYTES_AT_ONCE} AS batch

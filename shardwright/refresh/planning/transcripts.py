@@ -14,7 +14,7 @@ import pyarrow as pa
 from shardwright.dataset.shelf import Shelf
 from shardwright.dataset.sql import digest
 from shardwright.dataset.transcripts import SCHEMA, transcript_entries, write_transcripts
-from shardwright.errors import CHANGED
+from shardwright.errors import CHANGED, MAY_PASS
 from shardwright.extras import need_extras
 from shardwright.inference.identity import identify_model
 from shardwright.progress import Counter, count, log
@@ -44,8 +44,8 @@ UPDATE listed SET text = t.text, text_origin = 'model', text_url = NULL, text_st
 FROM transcribed t WHERE t.n = listed.n;
 UPDATE files SET reason = t.reason, detail = t.detail FROM transcribed t WHERE t.n = files.n AND t.reason NOT NULL
 """
-_LASTING = """
-FROM transcripts WHERE coalesce(reason, '') NOT IN ('missing', 'crashed', 'timeout', 'too_large') ORDER BY fingerprint
+_LASTING = f"""
+FROM transcripts WHERE coalesce(reason, '') NOT IN {(*MAY_PASS, "too_large")} ORDER BY fingerprint
 """
 # So that a dry run counts them among the rows to fetch.
 _PRETEND = f"UPDATE listed SET text = '-', text_url = NULL WHERE n IN (SELECT n FROM {_UNHEARD})"

@@ -17,6 +17,7 @@ from shardwright.refresh.publishing import gates
 from shardwright.refresh.publishing.catalogue import add_catalogue
 from shardwright.refresh.publishing.excerpts import keep_excerpts
 from shardwright.refresh.publishing.info import describe
+from shardwright.refresh.publishing.prose import prose_warnings
 from shardwright.refresh.publishing.recordings import recording_warnings
 from shardwright.refresh.publishing.sample_warnings import score_warnings
 from shardwright.refresh.publishing.settle import is_unchanged, settle
@@ -40,6 +41,8 @@ def write_manifests(attempt: Attempt, design: Design, shards: Sequence[ShardCand
         _pass_gates(attempt, draft)
     except BlockedError as error:
         raise BlockedError(str(error), summarise(attempt, draft, published=False)) from None
+    if design.schema.tokenizer:
+        info.warnings += prose_warnings(db, attempt.run.recipe)
     info.inputs = inputs_to_record(db, design)
     version = Version(store, store.new_folder(info.version), info)
     write_ledger(version, db.record_batches(_IN_ORDER), db.scratch)

@@ -1,5 +1,6 @@
 """Checks that stop a version which is valid but probably not what anyone wants."""
 
+import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -10,9 +11,10 @@ from shardwright.refresh.attempt import Attempt
 from shardwright.refresh.publishing.losses import ALWAYS_TOLERATED, Side, first_loss
 
 _NEW_WORK = """
-SELECT count(*) FROM tasks ANTI JOIN (FROM parent WHERE reason IN ('crashed', 'timeout')) USING (key)
+SELECT count(*) FROM tasks ANTI JOIN (FROM parent WHERE reason IN ('crashed', 'timeout', 'unreachable')) USING (key)
 WHERE action <> 'copy'
 """
+_HAS_LINKS = "SELECT count(*) > 0 FROM ledger WHERE source = $source AND regexp_matches(path, '^https?://')"
 _COUNTS = f"""
 SELECT source, count(*), count(*) FILTER (reason IN {BROKEN}), count(*) FILTER (reason = 'bad_row'),
     count(*) FILTER (reason = 'excluded')
@@ -53,7 +55,8 @@ def problems(db: Database, before: Side | None, after: Side, allow: Collection[s
 
 def side_of(info: Info, ledger: str) -> Side:
     is_dictionary = bool(info.tokenizer and info.tokenizer.symbols)  # which ends even an empty text with |
-    return Side(ledger, info.recipe, info.code, int(is_dictionary), tuple(info.kept_columns or ()))
+    layouts = {name: source.layout for name, source in info.sources.items()}
+    return Side(ledger, info.recipe, info.code, int(is_dictionary), tuple(info.kept_columns or ()), layouts)
 
 
 def _broken(db: Database, share: float) -> Iterator[str]:
@@ -67,6 +70,9 @@ def _broken(db: Database, share: float) -> Iterator[str]:
                 f"{broken:,} of the {rows:,} rows of the source {name} are broken, more than gates.max_broken "
                 f"({share:.0%}). {example} Mend the source, or go on with --allow broken."
             )
+            if db.value(_HAS_LINKS, source=name):
+                enough = min(math.ceil(20 * broken / rows) / 20 + 0.05, 1)
+                yield f"Some links are always dead, so for web data raise the gate: --set gates.max_broken={enough:.2g}"
 
 
 def _commonest(db: Database, condition: str, **parameters: Any) -> str:

@@ -27,7 +27,13 @@ _USUAL_CER = 0.3
 def sample_warnings(db: Database, design: Design, info: Info, leaked: str | None) -> list[str]:
     """`leaked` is the id of a sample whose media stands in two splits."""
     recipe = design.schema.recipe
-    return [*_of_notes(db, info), *_of_texts(recipe, info), *_of_durations(db, design), *_others(recipe, info, leaked)]
+    return [
+        *_of_notes(db, info),
+        *_of_texts(recipe, info),
+        *_of_durations(db, design),
+        *_others(recipe, info, leaked),
+        *_of_links(db, info),
+    ]
 
 
 def score_warnings(db: Database, schema: SampleSchema) -> list[str]:
@@ -87,6 +93,17 @@ def _of_durations(db: Database, design: Design) -> Iterator[str]:
                     f"Longer than their manifest says, and stored whole: {count(clips, 'clip')}, such as {example}. "
                     f"NeMo cuts a clip to its duration. To do so too, add --set sources.{index}.cut_to_duration=true"
                 )
+
+
+def _of_links(db: Database, info: Info) -> Iterator[str]:
+    bare, example = db.run("SELECT count(*), min(id) FROM settled WHERE regexp_matches(stamp, '(^| )-?\\d+:( |$)')")[0]
+    if bare:
+        yield (
+            f"The server gives no ETag or Last-Modified for {count(bare, 'file')}, such as {example}, so one that is "
+            "replaced by another of its size is not noticed. To read them all again, build with --recheck."
+        )
+    if rows := info.rejected.get("opted_out"):
+        yield f"Left out at their servers' wish: {count(rows, 'row')}. If those are yours, --set 'links.opt_outs=[]'"
 
 
 def _others(recipe: Recipe, info: Info, leaked: str | None) -> Iterator[str]:

@@ -8,22 +8,38 @@ from shardwright.sources.layouts import (
     folder,
     funasr,
     huggingface,
+    img2dataset,
     json_manifest,
     kaldi,
+    lhotse,
     librispeech,
+    links,
     ljspeech,
     nemo,
+    nemo_tarred,
+    own,
+    parallel,
     parquet,
     segmentation,
+    shar,
+    split_lists,
     table,
     tars,
+    timit,
     voxcpm,
+    zips,
 )
 
 _MODULES = (
-    tars, parquet, huggingface, funasr, kaldi, coco, nemo, voxcpm, json_manifest, commonvoice, fairseq, table,
-    ljspeech, librispeech, segmentation, folder,
+    own, img2dataset, shar, nemo_tarred, tars, zips, parquet, huggingface, funasr, kaldi, lhotse, coco, nemo, voxcpm,
+    json_manifest, links, commonvoice, fairseq, table, ljspeech, librispeech, timit, segmentation, split_lists,
+    parallel, folder,
 )  # fmt: skip
 LAYOUTS: dict[str, Layout] = {module.LAYOUT.name: module.LAYOUT for module in _MODULES}
 FOLDER = folder.LAYOUT
 """For media that no manifest lists."""
+
+
+def reads_more(before: str, now: str) -> bool:
+    """Of a source's layouts in two versions: whether it was taken for bare media, and is now known for a corpus."""
+    return before in ("folder", "tar") and now.partition(" (")[0] not in ("folder", "tar")

@@ -23,8 +23,17 @@ def _caption_files(where: SourcePath) -> list[SourcePath]:
     names = where.at("annotations", is_folder=True).neighbours if "annotations" in where.neighbours else ()
     files = (where.at("annotations", name, split=split_in(name)) for name in names if name.startswith("captions"))
     found = [file for file in files if _recognises(file)]
-    where.findings.chosen += [file.title for file in found]
-    return found
+    folders = {*where.neighbours, *(where.at("images", is_folder=True).neighbours if len(found) > 1 else ())}
+    present = [file for file in found if _part_of(file) in folders] or found
+    for file in (file for file in found if file not in present):
+        where.warn(f"{file.title} was left out, since there is no folder {_part_of(file)} with its images.")
+    where.findings.chosen += [file.title for file in present]
+    return present
+
+
+def _part_of(captions: SourcePath) -> str:
+    """annotations/captions_val2017.json has val2017/."""
+    return captions.name.rpartition("_")[2].partition(".")[0]
 
 
 def _rows(where: SourcePath) -> Iterator[Row]:
@@ -42,7 +51,7 @@ def _rows(where: SourcePath) -> Iterator[Row]:
         ) from None
     if len({image[:2] for image in images}) > len({image[0] for image in images}):
         raise where.error("two images have the same id, so their captions cannot be told apart. Give each its own")
-    part = where.name.rpartition("_")[2].partition(".")[0]  # annotations/captions_val2017.json has val2017/
+    part = _part_of(where)
     folders = ("", "images", part, f"../{part}", f"../images/{part}", "../images")
     base = where.find_base((name for _, name, _ in images), folders)
     for number, name, image in images:

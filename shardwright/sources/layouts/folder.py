@@ -10,7 +10,7 @@ from typing import NamedTuple
 from shardwright import urls
 from shardwright.progress import count
 from shardwright.sources.layout import Division, Layout, Part
-from shardwright.sources.row import Row, is_hidden, is_split
+from shardwright.sources.row import Row, is_hidden, is_split, may_hold_texts
 from shardwright.sources.source_path import SourcePath
 from shardwright.sources.subtitle_files import owners_of
 from shardwright.storage import File
@@ -18,8 +18,9 @@ from shardwright.storage import File
 PHOTO_FOLDERS = ("images", "image", "imgs", "img", "photos", "jpegimages")
 _NO_CLASS = {*PHOTO_FOLDERS, "audio", "audios", "wav", "wavs", "flac", "clips", "recordings", "data"}
 # Of several for one medium, the first here is its text.
-_TEXTS = (".txt", ".normalized.txt", ".lab", ".caption")
+TEXT_ENDINGS = (".txt", ".normalized.txt", ".lab", ".caption")
 _CLASS_FILES = ("classes.txt", "class_names.txt", "classnames.txt", "synset_words.txt", "loc_synset_mapping.txt")
+_UNREAD_BELOW_THE_TOP = 16
 _PART_FILES = 10_000
 _FILE_COST = 100  # in bytes of a manifest
 
@@ -63,8 +64,10 @@ def media_rows(where: SourcePath, path: str, files: list[File]) -> Iterator[Row]
 
 def _texts(files: list[File]) -> dict[str, File]:
     """By the name without its ending."""
-    found = [file for file in files if file.name.lower().endswith(_TEXTS)]
-    return {f.name[: -len(end)]: f for end in reversed(_TEXTS) for f in found if f.name[-len(end) :].lower() == end}
+    found = [file for file in files if file.name.lower().endswith(TEXT_ENDINGS)]
+    return {
+        f.name[: -len(end)]: f for end in reversed(TEXT_ENDINGS) for f in found if f.name[-len(end) :].lower() == end
+    }
 
 
 def is_notice(path: str) -> bool:
@@ -184,10 +187,16 @@ def _others(where: SourcePath, path: str, files: list[File]) -> Iterator[str]:
     if where.source.segment:
         lowered = {owner.lower() for owner in owners}
         texts |= {file.name for file in files if any(owner in lowered for owner, _ in owners_of(file.name))}
+    named = [where.name_of(url) for url in (where.source.texts, where.source.labels) if url]
     for name in (file.name for file in files if not where.kind_of(file.name) and file.name not in texts):
+        title = where.name_of(urls.join(where.url, path, name))
+        if title in where.findings.chosen or any(f"{title}/".startswith(f"{one}/") for one in named):
+            continue
         if not path and name.lower() in _CLASS_FILES:
             where.findings.classes = [line.strip() for _, line in where.at(name).lines() if line and line.strip()]
         elif not is_notice(name):
+            if may_hold_texts(name) and (not path or len(where.findings.unread) < _UNREAD_BELOW_THE_TOP):
+                where.findings.unread.add(title)
             yield urls.suffix(name) or name
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -47,7 +47,7 @@ def _fault(error: Exception) -> str:
     return "not valid JSON (too deep or too long)"
 
 
-def _read_lines(lines: list[tuple[int, str | None]], where: SourcePath) -> Iterator[Record | Row]:
+def _read_lines(lines: Iterable[tuple[int, str | None]], where: SourcePath) -> Iterator[Record | Row]:
     for number, line in lines:
         if line is None:
             yield where.long_line(number)
@@ -93,6 +93,11 @@ def _is_lines(where: SourcePath) -> bool:
             if isinstance(_DECODER.decode(line), dict):
                 return True
     return start[0] == "{" and not where.name.lower().removesuffix(".gz").endswith(".json")
+
+
+def records(where: SourcePath) -> Iterator[Record | Row]:
+    """All of them, in this process."""
+    return _read_lines(where.lines(), where) if _is_lines(where) else _read_document(where)
 
 
 def read(where: SourcePath, defaults: Mapping[str, str] | None = None) -> Iterator[Row] | Division:

@@ -1,6 +1,7 @@
 """Parquet and Arrow tables, with embedded media or with paths."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -55,7 +56,7 @@ def _records(defaults: dict[str, str], groups: _Groups | None, where: SourcePath
             if not number:
                 defaults |= _declared_roles(batch.schema.metadata or {}, where)
             in_group, last_group = in_group if group == last_group else 0, group
-            holders = [field.name for field in batch.schema if "binary" in str(field.type)]
+            holders = [field.name for field in batch.schema if re.search("binary|sampling_rate", str(field.type))]
             for cells in batch.to_pylist():
                 for name in holders:
                     cells[name] = _embedded(cells[name], containers.cell(form, group, name, in_group))
@@ -88,10 +89,10 @@ def _stretches(where: SourcePath, defaults: dict[str, str]) -> Iterator[Stretch]
 def _embedded(value: Any, part: str) -> Any:
     if (content := containers.cell_bytes(value)) is None:
         return value
-    digest = checksum(content)
+    digest, is_decoded = checksum(content), isinstance(value, dict) and "sampling_rate" in value
     # Without a name the content is the id, which holds when rows move.
     path = str((isinstance(value, dict) and value.get("path")) or digest)
-    return Embedded(path, part, len(content), digest, kind_of(path))
+    return Embedded(path, part, len(content), digest, "audio" if is_decoded else kind_of(path))
 
 
 def _declared_roles(metadata: dict[bytes, bytes], where: SourcePath) -> dict[str, str]:
@@ -117,6 +118,10 @@ def _declared_roles(metadata: dict[bytes, bytes], where: SourcePath) -> dict[str
 def _all_rows(where: SourcePath) -> Iterator[Row]:
     defaults: dict[str, str] = {}
     return rows_of(_records(defaults, None, where), where, defaults)
+
+
+def records_of(where: SourcePath) -> Iterator[Record]:
+    return _records({}, None, where)
 
 
 def _named_by_split(rows: Callable[[SourcePath], Iterator[Row]], where: SourcePath) -> Iterator[Row]:

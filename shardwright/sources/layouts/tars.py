@@ -1,25 +1,25 @@
 """Tars that other tools wrote, plain or gzip: WebDataset shards, or a packed folder."""
 
-import gzip
 import json
 import re
-import tarfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from typing import IO, Any, cast
+from typing import Any
 
 import webencodings
 
-from shardwright.dataset.tar import BLOCK, checksum
+from shardwright import urls
+from shardwright.dataset.tar import checksum
 from shardwright.errors import Rejection
 from shardwright.progress import count
 from shardwright.recipe.models import column_name
-from shardwright.sources import containers
+from shardwright.sources.archives import Member, members
 from shardwright.sources.columns import roles_of
 from shardwright.sources.layout import Division, Layout, Part
 from shardwright.sources.layouts.folder import is_notice, split_and_class
-from shardwright.sources.lines import expands_too_far
-from shardwright.sources.row import Row, as_name, is_hidden, kind_of
+from shardwright.sources.nested import with_nested
+from shardwright.sources.packed import corpus_rows
+from shardwright.sources.row import Row, as_name, kind_of, may_hold_texts
 from shardwright.sources.source_path import SourcePath
 
 _LABELS = {"txt": "text", "text": "text", "cls": "label", "json": "json"}
@@ -32,32 +32,44 @@ def _rows(where: SourcePath) -> Iterator[Row]:
     """A packed folder may hold a medium and its text far apart, so they are paired at the end."""
     media: dict[str, list[Row]] = defaultdict(list)
     labels: dict[str, Labels] = defaultdict(dict)
-    manifest = ""  # the first alone is named, since each sample may have one
-    for member, content, part in _members(where):
-        name = member.name.removeprefix("./").lstrip("/")
+    held: dict[str, Member] = {}
+    for member in members(where):
+        name, content = member.name, member.content
         stem, _, extension = name.rpartition(".")
         if kind := kind_of(name):
             path = f"{where.title}/{name}"
-            row = Row(path, path, where.url, part, kind, incidental=True, bytes=member.size)
+            row = Row(path, path, where.url, member.part, kind, incidental=True, bytes=member.size)
             if isinstance(content, bytes):
                 row.stamp = checksum(content)
+                member = member._replace(content=row.stamp.encode())
             else:
                 row.reject(*content)
             media[stem].append(row)
         elif role := _LABELS.get(extension.lower()):
             if labels[stem].setdefault(role, content) != content:
                 labels[stem][role] = Rejection("bad_row", f"the archive holds {name} twice, with different content")
-        else:
-            where.findings.left_out.add(extension.lower() if stem else name.rpartition("/")[2])
-            if extension.lower() in ("csv", "tsv", "jsonl", "scp"):
-                manifest = manifest or name
-                where.warn(f"Manifests inside an archive are not read. To use {manifest}, unpack {where.title}.")
+        elif not may_hold_texts(name):
+            member = member._replace(content=b"")
+        held[name] = member
+    keys = set(map(_key, media))
+    others = [name for name in held if not kind_of(name) and _key(name) not in keys and not is_notice(name)]
+    if others and not where.source.layout and (rows := corpus_rows(where, held)) is not None:
+        yield from rows
+        return
+    for name in (name for name in held if not kind_of(name) and name.rpartition(".")[2].lower() not in _LABELS):
+        where.findings.left_out.add(urls.suffix(name)[1:] or name.rpartition("/")[2])
+    if lists := [name for name in others if name.lower().endswith((".csv", ".tsv", ".jsonl", ".scp"))]:
+        where.warn(f"{lists[0]} in {where.title} was not taken for a manifest. If it is one, unpack the archive.")
+    yield from _paired(media, labels, where)
+
+
+def _paired(media: dict[str, list[Row]], labels: dict[str, Labels], where: SourcePath) -> Iterator[Row]:
     shared, tree = _shared(labels, media, where), _tree(media)
     main_keys = {_key(stem) for stem in media if not _COMPANION.search(stem)}
     for stem, rows in media.items():
         found = shared.get(_key(stem), {}) | labels.get(stem, {})
         photos = [row for row in rows if row.kind == "image" and not row.path.lower().endswith(".png")]
-        if found and photos and len(photos) < len(rows):
+        if found and photos and any(row.path.lower().endswith(".png") for row in rows):
             where.warn("A PNG beside a sample's photo is taken for a mask, and masks in archives are not stored.")
             rows = [row for row in rows if not row.path.lower().endswith(".png")]
         if _COMPANION.search(stem) and _key(stem) in main_keys:
@@ -105,9 +117,9 @@ def _tree(stems: Iterable[str]) -> dict[str, set[str]]:
     return tree
 
 
-def _label(row: Row, members: Labels, where: SourcePath) -> Row:
-    contents = {role: content for role, content in members.items() if isinstance(content, bytes)}
-    if faults := [content for content in members.values() if not isinstance(content, bytes)]:
+def _label(row: Row, own: Labels, where: SourcePath) -> Row:
+    contents = {role: content for role, content in own.items() if isinstance(content, bytes)}
+    if faults := [content for content in own.values() if not isinstance(content, bytes)]:
         return row.reject(*faults[0])
     try:
         texts = {
@@ -120,6 +132,7 @@ def _label(row: Row, members: Labels, where: SourcePath) -> Row:
             "bad_row", f"its text or JSON is damaged, or is not {where.source.encoding} ({where.setting('encoding')})"
         )
     row.columns = {column_name(name): value for name, value in cells.items()} if isinstance(cells, dict) else {}
+    row.columns = with_nested(row.columns, where.nested_columns)
     given = {role: row.columns[name] for role, name in roles_of(row.columns, where).items()} | texts
     text = given.get("text")
     if isinstance(text, dict | list):
@@ -127,44 +140,6 @@ def _label(row: Row, members: Labels, where: SourcePath) -> Row:
     row.text = None if text is None else str(text).strip("\r\n")
     row.label, row.speaker = as_name(given.get("label")) or row.label, as_name(given.get("speaker"))
     return row
-
-
-def _members(where: SourcePath) -> Iterator[tuple[tarfile.TarInfo, bytes | Rejection, str]]:
-    """Each regular file with its content and its part."""
-    limits, unpacked = where.recipe.limits, 0
-    with where.open() as stored:
-        packed = stored.seek(0, 2)
-        stored.seek(0)
-        compressed = stored.read(2) == b"\x1f\x8b"
-        stored.seek(0)
-        file = cast(IO[bytes], gzip.GzipFile(fileobj=stored)) if compressed else stored
-        try:
-            with tarfile.open(fileobj=file, mode="r:", errors="replace") as archive:
-                while member := archive.next():
-                    archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep them all
-                    hidden = any(is_hidden(name) for name in member.name.split("/") if name not in (".", ".."))
-                    if member.isreg() and not member.issparse() and not hidden:
-                        limit = "file_size" if kind_of(member.name) else "line"
-                        if member.size <= getattr(limits, limit):
-                            limit = "expansion" if expands_too_far(unpacked + member.size, packed, limits) else ""
-                        problem = f"{member.name} unpacks to {member.size:,} bytes, which is over limits.{limit}"
-                        content = Rejection("too_large", problem) if limit else file.read(member.size)
-                        unpacked += 0 if limit else member.size
-                        part_of = containers.gzip_range if compressed else containers.byte_range
-                        yield member, content, part_of(member.offset_data, member.size)
-                    elif not member.isdir() and not hidden:
-                        where.warn(f"{where.title} holds links or special files, which were left out.")
-                # tarfile takes a cut between two members, or a damaged header, for the end.
-                file.seek(archive.offset)
-                if file.read(BLOCK) != bytes(BLOCK):
-                    raise tarfile.ReadError("it has no end mark")
-                while rest := file.read(1 << 20):  # to the end, where gzip checks its CRC
-                    if rest.strip(b"\0"):
-                        raise tarfile.ReadError("more follows its end mark, as when archives are joined")
-        except containers.TAR_ERRORS as error:
-            raise where.error(
-                f"the archive is damaged or cut ({error}), so samples would be lost. Replace it with a whole copy"
-            ) from None
 
 
 def _recognises(where: SourcePath) -> bool:

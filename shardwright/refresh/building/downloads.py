@@ -1,0 +1,93 @@
+"""In a job's own thread: downloading its rows' links into scratch, so that no worker waits for a slow host."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import count, islice
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright import urls
+from shardwright.links.answer import Answer
+from shardwright.refresh.row_task import BuildContext, ChunkResult
+
+_UNDER_WAY = 2048  # rows' links that are asked for, or wait in scratch
+_BATCH, _BATCHES_AT_ONCE = 256, 3
+_PATIENCE = 0.2  # seconds without an arrival, after which a batch goes to the workers as it is
+_COLUMNS = ("url", "ref_url", "mask_url")
+Links = tuple[str, ...]
+"""A source's name, and the links of one of its rows."""
+
+
+def has_links(tasks: pa.Table) -> bool:
+    return any(pc.any(pc.starts_with(tasks[column], "http")).as_py() for column in _COLUMNS)
+
+
+def with_downloads(
+    context: BuildContext, tasks: pa.Table, folder: Path, work: Callable[[pa.Table], list[ChunkResult]]
+) -> list[ChunkResult]:
+    """`work` gets the tasks in batches as their links arrive, with the column `downloads`."""
+    waiting: dict[Links, list[int]] = defaultdict(list)
+    for position, row in enumerate(tasks.select(["action", "source", "part", *_COLUMNS]).to_pylist()):
+        files = (
+            (None if row["part"] else row["url"], row["ref_url"], row["mask_url"]) if row["action"] == "fetch" else ()
+        )
+        waiting[(row["source"], *(url for url in files if url and urls.is_web(url)))].append(position)
+
+    def take(batch: dict[Links, dict[str, Answer]]) -> list[ChunkResult]:
+        rows = sorted(
+            (position, json.dumps(answers)) for links, answers in batch.items() for position in waiting[links]
+        )
+        positions, downloads = zip(*rows, strict=True)
+        results = work(tasks.take(list(positions)).append_column("downloads", pa.array(downloads)))
+        for file in (answer.file for answers in batch.values() for answer in answers.values() if answer.file):
+            Path(file).unlink()
+        return results
+
+    results: list[ChunkResult] = []
+    running: set[Future[list[ChunkResult]]] = set()
+    with ThreadPoolExecutor(_BATCHES_AT_ONCE) as threads:
+        for batch in _arrivals(context, list(waiting), folder):
+            if len(running) >= _BATCHES_AT_ONCE:
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                results += (result for future in done for result in future.result())
+            running.add(threads.submit(take, batch))
+    return [*results, *(result for future in running for result in future.result())]
+
+
+def _arrivals(context: BuildContext, wanted: list[Links], folder: Path) -> Iterator[dict[Links, dict[str, Answer]]]:
+    from shardwright.links.client import link_client  # which imports aiohttp
+
+    arrived: SimpleQueue[Links] = SimpleQueue()
+    asked: dict[Links, dict[str, Future[Answer]]] = {}
+    unasked, names = iter(wanted), (folder / f"{number}.download" for number in count())
+
+    def ask(links: Links) -> None:
+        asked[links] = {url: client.ask(links[0], url, next(names)) for url in dict.fromkeys(links[1:])}
+        if not asked[links]:
+            arrived.put(links)
+        for future in list(asked[links].values())[:1]:  # a companion is waited for in its batch
+            future.add_done_callback(lambda _: arrived.put(links))
+
+    with link_client(context.schema.recipe, context.store.storage) as client:
+        while True:
+            for links in islice(unasked, _UNDER_WAY - len(asked)):
+                ask(links)
+            if not asked:
+                return
+            batch = _next_batch(arrived, min(len(asked), _BATCH))
+            yield {links: {url: future.result() for url, future in asked.pop(links).items()} for links in batch}
+
+
+def _next_batch(arrived: "SimpleQueue[Links]", most: int) -> list[Links]:
+    batch = [arrived.get()]
+    while len(batch) < most:
+        try:
+            batch.append(arrived.get(timeout=_PATIENCE))
+        except Empty:
+            break
+    return batch

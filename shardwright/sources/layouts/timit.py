@@ -1,0 +1,37 @@
+"""TIMIT: TRAIN/DR1/SPEAKER/SA1.WAV, beside a .TXT whose sentence follows two sample numbers."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from shardwright.sources.layout import Layout, rows_in
+from shardwright.sources.layouts import folder
+from shardwright.sources.row import Row, is_split
+from shardwright.sources.source_path import SourcePath
+
+
+def _recognises(where: SourcePath) -> bool:
+    for _ in range(3):
+        names = [name for name, file in where.neighbours.items() if file.is_folder]
+        if any(re.fullmatch(r"dr[1-8]", name, re.I) for name in names):
+            return True
+        if not (below := [name for name in names if is_split(name) or name.lower() == "timit"]):
+            break
+        where = where.at(below[0], is_folder=True)
+    return False
+
+
+def _rows(where: SourcePath) -> Iterator[Row]:
+    def with_sentence(row: Row) -> Row:
+        if row.text_url and not row.reason:
+            row.text = re.sub(r"^\d+ \d+ ", "", "".join(where.with_url(row.text_url).pieces())).strip()
+            row.text_url = row.text_stamp = None
+        row.speaker = row.path.rpartition("/")[0].rpartition("/")[2]
+        return row
+
+    plain = where.afresh()  # whose warnings are about the phones' files and the speakers' folders
+    with ThreadPoolExecutor(16) as threads:
+        yield from threads.map(with_sentence, rows_in(folder.LAYOUT.read(plain), plain))
+
+
+LAYOUT = Layout("timit", _recognises, _rows, of_folder=True)
