@@ -66,9 +66,8 @@ def compare_speeds(python: Path, work: Path, hosts: list[str], links: int) -> bo
         seconds = ours(listed, out := work / f"ours{retries}", retries)
         is_same = captions_in_tars(out / "shards") == captions_in_tars(work / f"theirs64-{retries}") == alive
         ratio = min(theirs) / seconds
-        print(
-            f"| {retries} | {theirs[0]:.1f} and {theirs[1]:.1f} s | {seconds:.1f} s | {ratio:.2f} | {json.dumps(is_same)} |"
-        )
+        times = f"{theirs[0]:.1f} and {theirs[1]:.1f} s | {seconds:.1f} s"
+        print(f"| {retries} | {times} | {ratio:.2f} | {json.dumps(is_same)} |")
         is_met &= is_same and ratio >= TARGET
     return is_met
 

@@ -59,8 +59,9 @@ def members(where: SourcePath) -> Iterator[Member]:
 
 def media_in(where: SourcePath) -> dict[str, Embedded | Rejection]:
     """By name, for a manifest that stands beside the archive."""
+    title = urls.relative(where.url, where.findings.root) or where.name
     return {
-        name: Embedded(f"{where.title}/{name}", part, size, checksum(content), kind_of(name))
+        name: Embedded(f"{title}/{name}", part, size, checksum(content), kind_of(name))
         if isinstance(content, bytes)
         else content
         for name, size, part, content in members(where)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from shardwright.sources.lists import name_and_value
 from shardwright.sources.row import kind_of, may_hold_texts
 from shardwright.sources.source_path import Findings, SourcePath
 
+_GIVE_IT = "Give it as the source"
 _MOST_FILES = 24  # that are looked into
 _MOST_BESIDE = 2000  # entries of the folder above
 _HAS = """
@@ -56,15 +58,19 @@ def _advice(attempt: Attempt, root: SourcePath, unread: list[str], has_classes: 
     def named(words: list[str]) -> set[str]:
         return {stem for (stem,) in attempt.db.run(_NAMED, source=root.source.name, words=words)}
 
-    said, lacking = set(), "texts" if has_classes else "texts or labels"
+    advice: dict[str, list[str]] = defaultdict(list)
     for file in islice(_candidates(root, unread), _MOST_FILES):
         with suppress(UsageError):  # it is not text
-            is_of_one = bool(named([file.name.partition(".")[0], file.name.rpartition(".")[0]]))
-            remedy = _for_a_file_each(file, root) if is_of_one else _for_a_list(file, root, named)
-            if remedy and remedy not in said:
-                said.add(remedy)
-                like = "files like " * is_of_one
-                yield f"The source {root.source.name} has no {lacking}, though {like}{file.url} may hold them. {remedy}"
+            if named([file.name.partition(".")[0], file.name.rpartition(".")[0]]):
+                advice[_for_a_file_each(file, root)][:] = [f"files like {file.url}"]
+            elif remedy := _for_a_list(file, root, named):
+                advice[remedy].append(file.url)
+    manifests = [remedy for remedy in advice if remedy.startswith(_GIVE_IT)]  # which say more than any list
+    for remedy in manifests or advice:
+        files, lacking = advice[remedy], "texts" if has_classes else "texts or labels"
+        if manifests and len(files) > 1:
+            remedy = remedy.replace(_GIVE_IT, "Give one of them, or their folder, as the source")
+        yield f"The source {root.source.name} has no {lacking}, though {', '.join(files[:6])} may hold them. {remedy}"
 
 
 def _candidates(root: SourcePath, unread: list[str]) -> Iterator[SourcePath]:
@@ -106,7 +112,7 @@ def _for_a_list(file: SourcePath, root: SourcePath, named: Callable[[list[str]],
     if layout_of(file, strictly=True):
         paths = [word for word in re.findall(r"[^\s,;|\"']+", " ".join(file.head)) if kind_of(word)][:16]
         is_found = not paths or file.holder(paths, ("", "clips", "wavs", "wav", "audio", "images", "..")) is not None
-        return "Give it as the source" + ("." if is_found else f", with {root.setting('root')}={shlex.quote(root.url)}")
+        return _GIVE_IT + ("." if is_found else f", with {root.setting('root')}={shlex.quote(root.url)}")
     entries = [
         entry for line in file.head if (entry := name_and_value(line)) and entry.name.rpartition("/")[2] in stems
     ]
