@@ -53,6 +53,7 @@ def export_dataset(
     max_samples: int = 580_000,
     recipe: Location | None = None,
     where: str | None = None,
+    by_aspect: bool = False,
 ) -> dict[str, Any]:
     """Write a version in the form that a trainer's own data code reads.
 
@@ -64,9 +65,10 @@ def export_dataset(
         max_samples: The length of each hubert-bin source file, in audio samples.
         recipe: A recipe whose storage_options open the destination and the folder.
         where: Only the samples that meet this condition in SQL, such as "duration < 10".
+        by_aspect: For cosmos, sort images into aspect_ratio_W_H folders, each with its own wdinfo.
     """
     store = open_store(recipe, [destination, out])
-    result = export_version(store, out, format, version, max_samples, where)
+    result = export_version(store, out, format, version, max_samples, where, by_aspect)
     show(export_lines(result), "export", store.destination)
     return result
 

@@ -11,10 +11,16 @@ from shardwright.versions.expire import expire
 
 @step
 def export_version(
-    store: Store, out: str, form: ExportFormat, version: int | None, max_samples: int, where: str | None
+    store: Store,
+    out: str,
+    form: ExportFormat,
+    version: int | None,
+    max_samples: int,
+    where: str | None,
+    by_aspect: bool,
 ) -> dict[str, Any]:
     """Write a version in a trainer's own form."""
-    return export(store, out, form, version, max_samples, where)
+    return export(store, out, form, version, max_samples, where, by_aspect)
 
 
 @step

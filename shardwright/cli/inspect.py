@@ -55,6 +55,7 @@ def info(
     max_duration: float | None = None,
     max_tokens: int | None = None,
     batch_size: int | None = None,
+    same_shape: Flag = False,
     recipe: RecipeFile = None,
     as_json: Json = False,
 ) -> None:
@@ -67,10 +68,11 @@ def info(
         max_duration: What would stay with this filter.max_duration, in seconds?
         max_tokens: How much padding would the Loader have with this budget?
         batch_size: How much with batches of this size? 32 unless --max-tokens is given.
+        same_shape: How many batches would there be if each held images of one shape?
     """
     found = open_store(destination, recipe).version(version)
     result, asked = found.info.model_dump(mode="json"), (max_length, max_duration, max_tokens, batch_size, where)
-    asks = any(value is not None for value in asked)
+    asks = same_shape or any(value is not None for value in asked)
     if as_json and not asks:
         report(result, as_json, [])
         return
@@ -88,7 +90,7 @@ def info(
         lines += score_lines(db, found.info)
         named = [] if where is None else add_matching_keys(db, "matching", found, where)
         if asks:
-            result["forecast"] = forecast(db, found.info, Question(*asked), named)
+            result["forecast"] = forecast(db, found.info, Question(*asked, same_shape=same_shape), named)
             lines += forecast_lines(result["forecast"], found.info)
     report(result, as_json, lines)
 

@@ -113,6 +113,7 @@ def export(
     version: VersionNumber = None,
     where: str | None = None,
     max_samples: int = 580_000,
+    by_aspect: Flag = False,
     recipe: RecipeFile = None,
     as_json: Json = False,
 ) -> None:
@@ -123,10 +124,13 @@ def export(
         format: The trainer's format.
         where: Only the samples that meet this condition in SQL, such as "duration < 10".
         max_samples: The length of each hubert-bin source file, in audio samples.
+        by_aspect: For cosmos, sort images into aspect_ratio_W_H folders, each with its own wdinfo.
     """
     from shardwright.report.text import export_lines
     from shardwright.trainers import export
 
     with progress():
-        result = export.export(open_store(destination, recipe, out), out, format, version, max_samples, where)
+        result = export.export(
+            open_store(destination, recipe, out), out, format, version, max_samples, where, by_aspect
+        )
     report(result, as_json, export_lines(result))

@@ -1,7 +1,8 @@
 """The default collation: pad with zeros, and say how long each sample really is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ _SEQUENCES = (
     ("ref_audio", "ref_audio_lengths", np.float32),
     ("tokens", "token_lengths", np.int64),
 )
+_COLLATED = {"image", "mask", "label"}  # under other names
 
 
 def collate(samples: Sequence[Sample]) -> Batch:
@@ -46,6 +48,33 @@ def collate(samples: Sequence[Sample]) -> Batch:
         batch["texts"] = column("text", "")
     batch["dataset_ids"] = _numbers(column("dataset_id", 0))
     return batch
+
+
+def collate_with_numbers(samples: Sequence[Sample], stored: Collection[str]) -> Batch:
+    """Also each field that was added to the `stored` ones, if it holds numbers in every sample."""
+    batch = collate(samples)
+    for name in [name for name in samples[0] if name not in stored and name not in batch and name not in _COLLATED]:
+        values = [_as_tensor(sample.get(name)) for sample in samples]
+        tensors = [value for value in values if value is not None and value.ndim == getattr(values[0], "ndim", None)]
+        if len(tensors) == len(samples):
+            batch[name] = _stack(tensors)
+    return batch
+
+
+def _as_tensor(value: Any) -> torch.Tensor | None:
+    try:
+        return torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value)  # torch takes no flipped view
+    except (TypeError, ValueError, RuntimeError):
+        return None
+
+
+def _stack(tensors: list[torch.Tensor]) -> torch.Tensor:
+    shape = [max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True)]
+    dtype = reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
+    stacked = tensors[0].new_zeros(len(tensors), *shape, dtype=dtype)
+    for row, tensor in zip(stacked, tensors, strict=True):
+        row[tuple(map(slice, tensor.shape))] = tensor
+    return stacked
 
 
 def stored_features(samples: Sequence[Sample]) -> Batch:

@@ -50,18 +50,16 @@ class Plan(NamedTuple):
 Span = tuple[int, int]
 
 
-def plan_batches(lengths: Indices, sample_bytes: float, batching: Batching, world: int, seed: Sequence[int]) -> Plan:
-    """`lengths` are in the epoch's order, and the plan holds positions in them."""
+def plan_batches(
+    lengths: Indices, sample_bytes: float, batching: Batching, world: int, seed: Sequence[int], wider: int = 1
+) -> Plan:
+    """`lengths` are in the epoch's order, and the plan holds positions in them. `wider` windows need fewer steps."""
     used = total = len(lengths)
-    if 0 < total < world and not batching.drop_last:
-        raise UsageError(
-            f"There are {total} samples for {world} ranks, and a rank with none would hang the job. Use fewer ranks."
-        )
     random = np.random.default_rng(seed) if batching.shuffle else None
     if batching.drop_last and batching.batch_size and not batching.max_tokens:
         used -= total % (batching.batch_size * world)
     order = np.arange(used, dtype=np.int32) if total < 2**31 else np.arange(used)
-    edges = _windows(lengths[:used], sample_bytes * used, batching, world) if used else [0]
+    edges = _windows(lengths[:used], sample_bytes * used, batching, world, wider) if used else [0]
     rounds = []
     for first in range(0, len(edges) - 1, world):
         jitter = len(edges) == 2  # one window would give the same batches in every epoch
@@ -71,7 +69,7 @@ def plan_batches(lengths: Indices, sample_bytes: float, batching: Batching, worl
         ]
         steps = max(map(len, ranks))
         if any(sum(stop - start for start, stop in spans) < steps for spans in ranks):
-            return _pooled(lengths, batching, world, random)
+            return pooled(lengths, batching, world, random)
         bounds = np.array([halve(spans, steps) for spans in ranks]).transpose(1, 0, 2)
         # Every rank's batches go from long to short, so with one permutation a step costs each about the same.
         rounds.append(bounds[random.permutation(steps)] if random and batching.max_tokens else bounds)
@@ -92,12 +90,28 @@ def halve(spans: list[Span], count: int) -> list[Span]:
     return sorted((start, start - size) for size, start in heap)
 
 
-def _windows(lengths: Indices, total_bytes: float, batching: Batching, world: int) -> list[int]:
+def count_windows(batches: float, total_bytes: float) -> float:
+    return max(batches / _WINDOW_BATCHES, min(total_bytes / _WINDOW_BYTES, batches / _MIN_WINDOW_BATCHES))
+
+
+def steps_for(batches: int, samples: int, world: int, drop_last: bool) -> int:
+    """Enough for all batches, once a few are halved. Where too few samples are there to halve, one step less."""
+    steps = -(-batches // world)
+    if steps * world <= samples:
+        return steps
+    if not drop_last:
+        raise UsageError(
+            f"{samples} samples make {batches} batches, which cannot be shared equally among {world} ranks. "
+            "Allow larger batches, or pass drop_last=True to leave a few samples out."
+        )
+    return steps - 1
+
+
+def _windows(lengths: Indices, total_bytes: float, batching: Batching, world: int, wider: int) -> list[int]:
     """Their edges: a multiple of `world` windows, each of about a hundred batches."""
     total, size = len(lengths), batching.batch_size
     batches = max(int(lengths.sum()) / batching.max_tokens if batching.max_tokens else 0, total / size if size else 0)
-    count = max(batches / _WINDOW_BATCHES, min(total_bytes / _WINDOW_BYTES, batches / _MIN_WINDOW_BATCHES))
-    rounds = max(round(count / world), 1)
+    rounds = max(round(count_windows(batches, total_bytes) / world / wider), 1)
     if size and not batching.max_tokens:  # all batches are full but the last few
         steps = total // (world * size)
         starts = [*(steps * number // rounds * world * size for number in range(rounds)), total]
@@ -136,19 +150,15 @@ def _by_budget(longest_ahead: Indices, start: int, budget: int, most: int) -> It
         at = stop
 
 
-def _pooled(lengths: Indices, batching: Batching, world: int, random: np.random.Generator | None) -> Plan:
-    """Where a window has fewer samples than its round has steps: the fewest batches of the epoch, dealt in turn."""
+def pooled(
+    lengths: Indices, batching: Batching, world: int, random: np.random.Generator | None, least: int = 0
+) -> Plan:
+    """Where windows do not work out: the fewest batches of the epoch, dealt in turn, in `least` steps or more."""
     total = len(lengths)
     order = np.arange(total)
     spans = _cut(order, (0, total), lengths, batching, random, jitter=False)
-    steps = -(-len(spans) // world)
-    if steps * world > total:
-        if not batching.drop_last:
-            raise UsageError(
-                f"{total} samples make {len(spans)} batches, which cannot be shared equally among {world} ranks. "
-                "Allow larger batches, or pass drop_last=True to leave a few samples out."
-            )
-        steps -= 1
+    steps = max(steps_for(len(spans), total, world, batching.drop_last), least)
+    if steps * world < len(spans):
         kept = np.sort(random.permutation(len(spans))[: steps * world]) if random else range(steps * world)
         spans = [spans[index] for index in kept]
     bounds = np.array(halve(spans, steps * world), np.int64).reshape(steps, world, 2)

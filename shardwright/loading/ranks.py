@@ -7,9 +7,13 @@ import torch
 from shardwright.errors import UsageError
 
 
+def is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
 def rank_and_world(rank: int | None = None, world_size: int | None = None) -> tuple[int, int]:
     """What is not given comes from torch.distributed, or before that has started, from torchrun's variables."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if is_distributed():
         found = torch.distributed.get_rank(), torch.distributed.get_world_size()
     elif "RANK" in os.environ and "WORLD_SIZE" in os.environ:
         found = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

@@ -1,20 +1,25 @@
 """What a worker does with a step: read what is local, decode, transform and collate."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+import pyarrow as pa
 import torch
+import xxhash
+from numpy.typing import NDArray
 
 from shardwright.errors import UsageError
 from shardwright.loading.callbacks import call, name_of
-from shardwright.loading.collate import collate as pad_and_stack
+from shardwright.loading.collate import collate_with_numbers
 from shardwright.loading.dataset import Dataset
 from shardwright.loading.decode import Sample
 from shardwright.loading.fetch import Step
 
 T = TypeVar("T")
-Transform = Callable[[Sample], Any]
+Transform = Callable[..., Any]
 Collate = Callable[[list[Any]], Any]
 _SMALL = 1 << 16
 
@@ -22,23 +27,56 @@ _SMALL = 1 << 16
 class Batches(torch.utils.data.Dataset[tuple[int, int, Any]]):
     """Indexed by a step; gives its epoch, its number and its batch."""
 
-    def __init__(self, datasets: list[Dataset], transform: Transform | None, collate: Collate | None) -> None:
-        self._datasets, self._transform, self._collate = datasets, transform, collate or pad_and_stack
+    def __init__(
+        self,
+        datasets: list[Dataset],
+        transform: Transform | None,
+        collate: Collate | None,
+        transform_seed: int | None,
+        columns: Sequence[str],
+    ) -> None:
+        if transform_seed is not None and not transform:
+            raise UsageError("transform_seed needs a transform, which takes a sample and a seed.")
+        self._datasets, self._transform, self._collate, self._seed = datasets, transform, collate, transform_seed
         self._planar = transform is None and collate is None  # only where no user code sees the samples
+        names = [columns] if isinstance(columns, str) else columns
+        self._columns = [{name: _numeric_column(data, name) for name in names} for data in datasets]
 
     def __getitem__(self, step: Step) -> tuple[int, int, Any]:
-        samples, names = [], []
+        samples, names, stored = [], [], set[str]()
         for (part, index), raw in zip(step.addresses, step.samples, strict=True):
             data = self._datasets[part]
             sample = data.decode(raw or data.read([index])[0], self._planar)
+            stored |= sample.keys() - self._columns[part].keys()
+            sample |= {name: values[index] for name, values in self._columns[part].items() if name not in sample}
             names.append(name_of(sample))
-            samples.append(call("transform", self._transform, sample, names[-1:]) if self._transform else sample)
-            if samples[-1] is None:
-                raise UsageError(
-                    f"transform returned None for the sample {names[-1]}. Return the sample; to leave some out, use "
-                    "data.select."
-                )
-        return step.epoch, step.number, call("collate", self._collate, samples, names)
+            samples.append(self._transformed(sample, step.epoch))
+        collate = self._collate or partial(collate_with_numbers, stored=stored)
+        return step.epoch, step.number, call("collate", collate, samples, names)
+
+    def _transformed(self, sample: Sample, epoch: int) -> Any:
+        if not (transform := self._transform):
+            return sample
+        name = name_of(sample)
+        seed = () if self._seed is None else (xxhash.xxh32_intdigest(f"{self._seed} {epoch} {sample['key']}".encode()),)
+        result = call("transform", lambda one: transform(one, *seed), sample, [name])
+        if result is None:
+            raise UsageError(
+                f"transform returned None for the sample {name}. Return the sample; to leave some out, use data.select."
+            )
+        return result
+
+
+def _numeric_column(data: Dataset, name: str) -> NDArray[Any]:
+    """With NaN where a row has no value."""
+    column = data.table([name])[name]
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_boolean(column.type)):
+        raise UsageError(
+            f'The column {name} holds {column.type}, and `columns` takes numbers. Read it from sample["extra"] in a '
+            "transform, which may add a number for it."
+        )
+    is_float = column.null_count or pa.types.is_floating(column.type)
+    return np.asarray(column.cast(pa.float32(), safe=False) if is_float else column)
 
 
 @contextmanager

@@ -104,9 +104,9 @@ class Audio(Section):
 
 class Image(Section):
     size: Annotated[int, Field(gt=0, le=8192)] | None = None
-    """The shorter side, in pixels. Without it, images keep their size."""
-    crop: Literal["none", "center"] = "none"
-    """`center` keeps the middle square."""
+    """The shorter side in pixels or, in buckets, the side of the square one. Without it, images keep their size."""
+    crop: Literal["none", "center", "bucket"] = "none"
+    """`center` keeps the middle square, and `bucket` the middle of the nearest [shape](training.md#mixed-shapes)."""
     codec: Literal["jpg", "png"] = "jpg"
     """How images are stored."""
     quality: int = Field(90, ge=1, le=100)
@@ -117,6 +117,12 @@ class Image(Section):
     """How many bits the values of 16-bit grey images use, such as 12 where white is 4,095."""
     binary_masks: bool = False
     """Store black and white masks as 0 and 1. Otherwise their 255 stands for no class."""
+
+    @model_validator(mode="after")
+    def _buckets_have_a_size(self) -> Self:
+        if self.crop == "bucket" and (self.size or 0) < 32:
+            raise ValueError("crop: bucket needs a size of 32 or more, such as 512 for about 512 x 512 pixels")
+        return self
 
 
 class Text(Section):

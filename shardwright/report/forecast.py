@@ -12,6 +12,7 @@ from shardwright.errors import UsageError
 from shardwright.loading.epochs import Epochs
 from shardwright.loading.order import Part
 from shardwright.loading.plan import Batching
+from shardwright.loading.shapes import number_shapes
 from shardwright.recipe.filters import Filter
 from shardwright.report.measures import kept_or
 from shardwright.samples.thresholds import REASONS, THRESHOLDS, score_thresholds
@@ -29,13 +30,16 @@ class Question(NamedTuple):
     batch_size: int | None = None
     where: str | None = None
     """A condition. The keys of the rows that meet it must stand in the table `matching`."""
+    same_shape: bool = False
 
     def check(self, info: Info) -> None:
         for name, value in self._asdict().items():
-            if isinstance(value, int | float) and not 0 < value < 2**53:
+            if type(value) in (int, float) and not 0 < value < 2**53:
                 raise UsageError(f"--{name.replace('_', '-')} cannot be {value}. Give a positive number.")
         if self.max_duration and info.kind != "audio":
             raise UsageError("--max-duration does not apply to images. Use --max-length.")
+        if self.same_shape and info.kind != "image":
+            raise UsageError("--same-shape applies to images. For clips of similar lengths, use --max-tokens.")
 
 
 def forecast(db: Database, info: Info, question: Question, named: Collection[str] = ()) -> dict[str, Any]:
@@ -71,6 +75,7 @@ def forecast(db: Database, info: Info, question: Question, named: Collection[str
         "max_duration": limits["max_duration"],
         "max_tokens": question.max_tokens,
         "batch_size": batch_size,
+        "same_shape": question.same_shape,
         "where": question.where,
         "samples": samples,
         "hours": audio / (info.sample_rate * 3600),
@@ -78,7 +83,7 @@ def forecast(db: Database, info: Info, question: Question, named: Collection[str
         "regained": samples - still,
         "over_budget": over_budget,
         "unmeasured": unmeasured + _unmeasured(db, present, limits, within),
-        **_epoch(db, info, f"{passes} AND {fits}", batching),
+        **_epoch(db, info, f"{passes} AND {fits}", batching, question.same_shape),
     }
 
 
@@ -100,16 +105,20 @@ def _unmeasured(db: Database, present: dict[str, Any], limits: dict[str, Any], w
     return int(db.value(sql, raised=raised))
 
 
-def _epoch(db: Database, info: Info, stays: str, batching: Batching) -> dict[str, Any]:
+def _epoch(db: Database, info: Info, stays: str, batching: Batching, same_shape: bool) -> dict[str, Any]:
     """The first epoch of the first split, which is train if there is one, on one rank and with the default seed."""
     name, split = next(iter(info.splits.items()))
-    lengths, sizes = db.arrays(
-        f"""SELECT length, coalesce(size, {split.bytes // split.samples}) FROM ledger
+    axes = "height, width" if info.kind == "image" else "length"  # along which a batch is padded
+    lengths, sizes, *extents = db.arrays(
+        f"""SELECT length, coalesce(size, {split.bytes // split.samples}), {axes} FROM ledger
         WHERE split = '{name.replace("'", "''")}' AND {stays} ORDER BY shard, "offset", length"""
     )
     if not len(lengths):
         return {"split": name, "batches": 0, "padding": None}
-    plan = Epochs(lengths, [Part(len(lengths), int(sizes.sum()), len(lengths))], batching, seed=0).plan(0, 1)
+    parts = [Part(len(lengths), int(sizes.sum()), len(lengths))]
+    plan = Epochs(lengths, parts, batching, seed=0, shapes=number_shapes(*extents) if same_shape else None).plan(0, 1)
     starts = np.sort(plan.bounds[:, 0, 0])
-    padded = np.maximum.reduceat(lengths[plan.order], starts) @ np.diff(starts, append=len(lengths))
-    return {"split": name, "batches": plan.steps, "padding": float(1 - lengths.sum() / padded) if padded else 0.0}
+    largest = [np.maximum.reduceat(extent[plan.order], starts) for extent in extents]
+    padded = np.prod(largest, axis=0) @ np.diff(starts, append=len(lengths))
+    real = np.prod(extents, axis=0).sum()
+    return {"split": name, "batches": plan.steps, "padding": float(1 - real / padded) if padded else 0.0}

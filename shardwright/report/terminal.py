@@ -53,7 +53,9 @@ def _without_gaps(bins: list[Bin]) -> Iterator[Bin]:
 
 def forecast_lines(answer: dict[str, Any], info: Info) -> Iterator[str]:
     asked = (key for key in ("max_length", "max_duration", "max_tokens", "batch_size") if answer[key])
-    settings = ", ".join(f"{key} {exact(answer[key])}" for key in asked)
+    settings = ", ".join(f"{key} {exact(answer[key])}" for key in asked) + (
+        ", same_shape" if answer["same_shape"] else ""
+    )
     yield f"\nWith {settings}" + (f", where {answer['where']}" if answer["where"] else "")
     stay = f"{count(answer['samples'], 'sample')} would stay"
     if info.kind == "audio":

@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageCms
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
 from shardwright.recipe.models import Image as Settings
+from shardwright.samples.buckets import buckets, nearest
 from shardwright.samples.media import Media
 from shardwright.samples.pictures import Size, check_memory_for, is_animated, load, scaled
 
@@ -44,7 +45,7 @@ def make_image(data: bytes, mask: bytes | None, recipe: Recipe) -> Media:
     fits = (_CODECS.get(form), picture.mode, size) == (settings.codec, "RGB", stored_size)
     if not fits or animated or notes or orientation in _TURNS or picture.has_transparency_data:
         noticed = {
-            "enlarged": min(size) > min(stored_size),
+            "enlarged": size[0] > stored_size[0] or size[1] > stored_size[1],
             "first_frame": animated,
             "alpha_blended": picture.has_transparency_data,
             "lossless_to_jpeg": settings.codec == "jpg" and _is_lossless(form, data),
@@ -70,7 +71,8 @@ def blank_mask(width: int, height: int) -> bytes:
 
 def _least_side(settings: Settings) -> int | None:
     """Decoding a JPEG close to its final size loses less than encoding it does, unless that is nearly lossless."""
-    return settings.size and settings.size * (2 if settings.codec == "png" or settings.quality >= 95 else 1)
+    side = max(map(min, buckets(settings.size))) if settings.size and settings.crop == "bucket" else settings.size
+    return side and side * (2 if settings.codec == "png" or settings.quality >= 95 else 1)
 
 
 def _orientation(picture: Image.Image, notes: set[str]) -> int | None:
@@ -130,6 +132,8 @@ def _white(picture: Image.Image, top: float, bits: int | None, notes: set[str]) 
 
 def _target(size: Size, shorter_side: int | None, crop: str) -> Size:
     side = shorter_side or min(size)
+    if crop == "bucket":
+        return nearest(size, buckets(side))
     return (side, side) if crop == "center" else scaled(size, side)
 
 
@@ -138,12 +142,12 @@ def _reshape(
 ) -> Image.Image:
     width, height = extent
     box: Box = (0, 0, width, height)
-    if crop == "center":
-        side = min(extent)
-        left, top = (width - side) / 2, (height - side) / 2
-        if side == size[0]:  # whole pixels, with no resampling
+    if crop != "none":
+        kept = min(width, height * (size[0] / size[1])), min(height, width * (size[1] / size[0]))
+        left, top = (width - kept[0]) / 2, (height - kept[1]) / 2
+        if kept == size:  # whole pixels, with no resampling
             return picture.crop((int(left), int(top), int(left) + size[0], int(top) + size[1]))
-        box = (left, top, left + side, top + side)
+        box = (left, top, min(left + kept[0], width), min(top + kept[1], height))
     return picture if extent == size else picture.resize(size, method, box)
 
 

@@ -13,6 +13,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import webdataset
 from webdataset import tariterators
@@ -21,14 +22,16 @@ from shardwright import urls
 from shardwright.dataset import tar
 from shardwright.errors import DamagedError, UsageError
 from shardwright.loading.callbacks import call
-from shardwright.loading.dataset import key_of
+from shardwright.loading.dataset import Dataset, key_of
 from shardwright.loading.decode import Sample
 from shardwright.loading.ranks import rank_and_world
+from shardwright.samples.buckets import nearest
 from shardwright.storage import Storage
 from shardwright.trainers.export import Export
 
 __all__ = ["Stream"]
 
+_ASPECTS = ((1, 1), (4, 3), (3, 4), (16, 9), (9, 16))  # those for which Cosmos has a size at every resolution
 Location = str | os.PathLike[str]
 _TAR_BYTES = 256 << 20
 _PLAIN = (".txt", ".text", ".json", ".cls", ".npy")
@@ -193,25 +196,40 @@ def _decode_plain(name: str, data: bytes) -> Any:
 
 def export(job: Export) -> Iterator[str]:
     """A folder of tars for each member, with equal names and chunks, and SPLIT.wdinfo.json."""
-    members, most = job.info.members, job.info.recipe["shards"]["max_samples"]
     for split in job.splits:
         data = job.dataset(split)
-        fitting = max(min(int(_TAR_BYTES / data.places["size"].mean()), most), 1)
-        chunk, samples = math.ceil(len(data) / math.ceil(len(data) / fitting)), job.samples(data)
-        names = [f"{split}-{number:06d}.tar" for number in range(math.ceil(len(data) / chunk))]
-        for name in names:
-            unpacked = [(key_of(sample), tar.unpack(sample)) for sample in islice(samples, chunk)]
-            job.write_all((f"{role}/{name}", _tar_of(member, unpacked)) for role, member in members.items())
-        wdinfo = {
-            "root": job.out,
-            "data_keys": list(members),
-            "data_list": names,
-            "total_key_count": len(data),
-            "chunk_size": chunk,
-        }
-        job.write_lines(f"{split}.wdinfo.json", [json.dumps(wdinfo, indent=1)])
-        if last := len(data) % chunk:
-            yield f"The last tar of {split} holds {last:,} samples and the others {chunk:,}, so that none is repeated."
+        for folder, part in _by_aspect(data) if job.by_aspect else [("", data)]:
+            yield from _write_tars(job, part, folder)
+
+
+def _by_aspect(data: Dataset) -> list[tuple[str, Dataset]]:
+    sizes = list(zip(data.column("width").tolist(), data.column("height").tolist(), strict=True))
+    folder_of = {size: "aspect_ratio_{}_{}/".format(*nearest(size, _ASPECTS)) for size in set(sizes)}
+    folders = np.array([folder_of[size] for size in sizes])
+    return [(folder, data.select(folders == folder)) for folder in sorted(set(folder_of.values()))]
+
+
+def _write_tars(job: Export, data: Dataset, folder: str) -> Iterator[str]:
+    members, most = job.info.members, job.info.recipe["shards"]["max_samples"]
+    fitting = max(min(int(_TAR_BYTES / data.places["size"].mean()), most), 1)
+    chunk, samples = math.ceil(len(data) / math.ceil(len(data) / fitting)), job.samples(data)
+    names = [f"{data.split}-{number:06d}.tar" for number in range(math.ceil(len(data) / chunk))]
+    for name in names:
+        unpacked = [(key_of(sample), tar.unpack(sample)) for sample in islice(samples, chunk)]
+        job.write_all((f"{folder}{role}/{name}", _tar_of(member, unpacked)) for role, member in members.items())
+    wdinfo = {
+        "root": urls.join(job.out, folder.rstrip("/")) if folder else job.out,
+        "data_keys": list(members),
+        "data_list": names,
+        "total_key_count": len(data),
+        "chunk_size": chunk,
+    }
+    job.write_lines(f"{folder}{data.split}.wdinfo.json", [json.dumps(wdinfo, indent=1)])
+    if last := len(data) % chunk:
+        yield (
+            f"The last tar of {folder}{data.split} holds {last:,} samples and the others {chunk:,}, so that none is "
+            "repeated."
+        )
 
 
 def _tar_of(member: str, samples: list[tuple[str, dict[str, bytes]]]) -> bytes:

@@ -37,11 +37,15 @@ def export(
     version: int | None = None,
     max_samples: int = 580_000,
     where: str | None = None,
+    by_aspect: bool = False,
 ) -> dict[str, Any]:
     if form not in FORMATS:
         raise UsageError(f'There is no format "{form}". Choose from {", ".join(FORMATS)}.')
-    job = Export(store.version(version), urls.absolute(out), max_samples, where)
+    job = Export(store.version(version), urls.absolute(out), max_samples, where, by_aspect)
+    if by_aspect and (form != "cosmos" or job.info.kind != "image"):
+        raise UsageError("--by-aspect applies to the cosmos format, and to images. Leave it out.")
     about = {"format": form, "version": job.info.version, "folder": job.version.folder}
+    about |= {"by_aspect": True} if by_aspect else {}
     record = json.dumps(about if where is None else about | {"where": where}).encode()
     # Files left from another export would pass for part of this one.
     present = {file.name for file in store.storage.ls(job.out)}
@@ -75,8 +79,9 @@ class Clip(NamedTuple):
 class Export:
     """What the formats share: a version's samples, and a folder to write to."""
 
-    def __init__(self, version: Version, out: str, max_samples: int, where: str | None) -> None:
+    def __init__(self, version: Version, out: str, max_samples: int, where: str | None, by_aspect: bool) -> None:
         self.version, self.info, self.out, self.max_samples = version, version.info, out, max_samples
+        self.by_aspect = by_aspect
         self._datasets = {split: Dataset(version, split, where=where) for split in version.info.splits}
         self.splits = [split for split, data in self._datasets.items() if len(data)]
         self.total = sum(map(len, self._datasets.values()))

@@ -146,7 +146,8 @@ class _Test:
         longest = max(int(data.lengths.max()), 1)
         budget = max(longest, batch_size * int(np.median(data.lengths)))
         if len(chosen):
-            self._load(chosen, max_tokens=budget, num_workers=2)
+            in_buckets = self._info.kind == "image" and self._info.recipe["image"]["crop"] == "bucket"
+            self._load(chosen, max_tokens=budget, num_workers=2, same_shape=in_buckets)
         costliest = np.argsort(-data.lengths, kind="stable")[: budget // longest]
         for samples, batch in self._on_device([data.__getitems__(costliest.tolist())]):
             self._train(samples, batch)
@@ -166,9 +167,9 @@ class _Test:
         for samples, batch in self._on_device(loader):
             self._first_batch = self._first_batch or round(time.perf_counter() - start, 3)
             self._train(samples, batch)
-            lengths = [sample["length"] for sample in samples]
-            self._real += sum(lengths)
-            self._padded += max(lengths) * len(lengths)
+            extents = np.array([one["image"].shape[:2] if "image" in one else [one["length"]] for one in samples])
+            self._real += int(extents.prod(axis=1).sum())
+            self._padded += int(extents.max(axis=0).prod()) * len(samples)
             keys += batch["keys"]
         self._seconds += time.perf_counter() - start
         self._loaded += len(keys)

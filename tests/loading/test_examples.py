@@ -59,3 +59,20 @@ def test_torchrun_resumes_a_run_that_began_alone(example, request, tmp_path, scr
     assert len(losses(done.out)) == 2
     state = torch.load(tmp_path / "run.pt")["loader"]
     assert (state["epoch"], state["world_size"]) == (1, 2)
+
+
+def test_whisper_lowers_its_loss_in_the_trainer(example, build, samples, hub, tmp_path):
+    build(samples / "librispeech", tmp_path / "built")
+    options = "--model", hub("openai/whisper-tiny"), "--split", "train_clean_100", "--epochs", 2, "--batch-size", 1
+    printed = example("train_whisper.py", tmp_path / "built", tmp_path / "run", *options)
+    first, second = map(float, re.findall(r"'loss': '?([\d.]+)", printed))
+    assert second < 0.85 * first
+
+
+def test_the_lightning_example_goes_on_from_its_checkpoint(example, photos_folder, tmp_path):
+    def steps_after(epochs):
+        example("train_lightning.py", photos_folder, tmp_path, "--epochs", epochs)
+        return torch.load(tmp_path / "last.ckpt")["global_step"]
+
+    first = steps_after(1)
+    assert steps_after(3) == 3 * first == 45

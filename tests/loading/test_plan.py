@@ -179,3 +179,12 @@ def test_each_dataset_gets_its_share_over_the_epochs_however_small(datasets, epo
 def test_a_mix_is_even_through_the_epoch():
     order = epoch_order([Part(50_000, 10**9, 30_000), Part(2000, 10**8, 10_000)], 0, 0, shuffle=True)
     assert np.allclose((order >= 50_000).reshape(10, -1).mean(1), 0.25, atol=0.02)
+
+
+@given(jobs(), worlds, st.integers(1, 5))
+def test_equal_epochs_take_the_steps_of_the_first_and_keep_every_promise(job, world, epoch):
+    if can_share(job, range(len(job.lengths)), world):
+        plan = job.made_equal().plan(epoch, world)
+        assert plan.steps == job.plan(0, world).steps
+        assert sorted(flat(batches(plan))) == list(range(len(job.lengths)))
+        check_batches(job, plan, world)

@@ -38,7 +38,7 @@ def _of_clip(settings: Audio) -> str:
 
 def _of_image(settings: Image) -> str:
     if settings.size:
-        pixels = settings.size**2 * (1 if settings.crop == "center" else 1.4)
+        pixels = settings.size**2 * (1.4 if settings.crop == "none" else 1)
         return str(pixels * (0.4 if settings.codec == "jpg" else 1.8))
     growth = 1 if settings.codec == "jpg" else 6
     stored = f"coalesce(s.source_bytes, {_UNKNOWN_BYTES})"

@@ -1,0 +1,46 @@
+"""Whether a saved state belongs to the Loader that is to go on from it."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from shardwright.errors import UsageError
+
+_OPTIONAL = {"proportions", "equal_epochs", "epochs_behind"}
+
+
+def check_state(state: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+    if missing := sorted(own.keys() - state.keys() - _OPTIONAL):
+        raise UsageError(f"The state lacks {', '.join(missing)}. Give what a Loader's state_dict returned.")
+    if list(state["datasets"]) != own["datasets"]:
+        versions = ", ".join(map(str, state["versions"]))
+        raise UsageError(
+            f"The state is of other samples. Resume with open_dataset(version={versions}), and with the split, the "
+            "`where` and the selection that it was saved with."
+        )
+    for name in own["settings"] | state["settings"]:
+        if (saved := state["settings"].get(name)) != (value := own["settings"].get(name)):
+            raise UsageError(
+                f"The state has {name}={saved}, and this loader {value}. Resume with the same "
+                f"settings, or start an epoch with the new ones: set_epoch({state['epoch'] + 1})."
+            )
+
+
+def saved_proportions(state: Mapping[str, Any], own: list[float] | None) -> list[float] | None:
+    """A state that has none was saved with the same shares in every epoch, and goes on with those."""
+    saved: list[float] | None = state.get("proportions")
+    remedy = f"set_epoch({state['epoch'] + 1}) in place of load_state_dict"
+    if saved and not (own and np.allclose(saved, own, atol=0)):
+        raise UsageError(
+            f"The state has weights in the proportions {saved}, and this loader others. Resume with the same weights, "
+            f"or start an epoch with the new ones: {remedy}."
+        )
+    if own and not saved:
+        warnings.warn(
+            f"The state is of a run that drew {state['settings']['samples_per_epoch']} samples from the datasets in "
+            f"every epoch, and it goes on so. To give each dataset its share, call {remedy}.",
+            stacklevel=3,
+        )
+    return saved
