@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PINNED := --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 # Pinned, because an open range takes gigabytes of CUDA. uv is much quicker than pip, but only pip's settings may know
 # of a CPU build of torch.
@@ -24,6 +24,11 @@ demo: .venv/installed
 # Three, since some tests mostly wait for a server.
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+
+# With the machine's own torch, and beside it only what the CUDA tests need.
+gpu:
+	$(PYTHON) -m pip install --quiet --upgrade --target out/gpu --constraint constraints.txt -r benchmarks/requirements/gpu.txt
+	PYTHONPATH=out/gpu $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

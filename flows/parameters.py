@@ -23,7 +23,7 @@ Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isin
 
 def run_name(verb: str) -> Callable[[], str]:
     def name() -> str:
-        given = {name: _hidden(value) for name, value in flow_run.parameters.items()}
+        given = {name: hidden(value) for name, value in flow_run.parameters.items()}
         overridden = [text for text in given.get("overrides") or () if text.startswith("destination=")]
         location = str(given.get("destination") or "".join(overridden[-1:]) or given.get("recipe") or "").strip("\"'/")
         subject = (
@@ -37,9 +37,9 @@ def run_name(verb: str) -> Callable[[], str]:
     return name
 
 
-def _hidden(value: Any) -> Any:
+def hidden(value: Any) -> Any:
     if isinstance(value, list | tuple | set):
-        return [_hidden(item) for item in value]
+        return [hidden(item) for item in value]
     if isinstance(value, dict):
         return "***"
     return "***" if isinstance(value, str) and holds_credential(value) else value
@@ -49,7 +49,7 @@ class _HidingFlow(Flow[..., Any]):
     """Prefect stores a call's parameters before the flow can refuse them, and a deployment's before any call."""
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return super().serialize_parameters({name: _hidden(value) for name, value in parameters.items()})
+        return super().serialize_parameters({name: hidden(value) for name, value in parameters.items()})
 
     def with_options(self, **options: Any) -> Flow[..., Any]:
         return hiding_credentials(super().with_options(**options))  # Prefect makes a plain Flow

@@ -5,17 +5,17 @@ from functools import partial
 from prefect import flow
 
 from shardwright import urls
-from shardwright.choices import Gate
-from shardwright.errors import BlockedError
-from shardwright.flows.parameters import Location, hiding_credentials, read_block, run_name
+from shardwright.choices import Device, Gate
+from shardwright.flows.parameters import Location, hidden, hiding_credentials, read_block, run_name
 from shardwright.recipe import load_recipe
 from shardwright.recipe.credentials import refuse_credentials
-from shardwright.recipe.loading import with_segment
+from shardwright.recipe.loading import as_overrides, with_segment
 from shardwright.refresh.options import Options
 from shardwright.refresh.publishing.summary import Summary
 from shardwright.refresh.run import refresh
+from shardwright.tasks.progress import showing_progress, waited_for_others
 from shardwright.tasks.refresh import AsTasks
-from shardwright.tasks.reporting import report_blocked, report_build, run_log
+from shardwright.tasks.reporting import report_build, report_failure
 from shardwright.tasks.validation import check_deployment
 
 
@@ -31,6 +31,14 @@ def refresh_dataset(
     dask: str | None = None,
     recheck: bool = False,
     segment: bool = False,
+    source: Location | None = None,
+    destination: Location | None = None,
+    tokenizer: str | None = None,
+    sample_rate: int | None = None,
+    image_size: int | None = None,
+    max_length: int | None = None,
+    shard_size: str | None = None,
+    device: Device | None = None,
 ) -> Summary:
     """Build what changed in the sources, validate it, and publish a new version.
 
@@ -44,20 +52,44 @@ def refresh_dataset(
         dask: The address of a Dask scheduler to build the shards on.
         recheck: Read, decode and judge every file again, and publish only what differs.
         segment: Cut every source's long recordings into clips.
+        source: In place of the recipe's first source: an absolute path or a URL.
+        destination: In place of the recipe's. Give one to try other settings without touching the real dataset.
+        tokenizer: text.tokenizer: bytes, a Hugging Face name or folder, or a fairseq dictionary.
+        sample_rate: audio.sample_rate, in Hz.
+        image_size: image.size, in pixels.
+        max_length: filter.max_length, in the length model's units.
+        shard_size: shards.size, such as 256MB.
+        device: validation.device: where the smoke test runs.
     """
-    refuse_credentials(overrides or ())
-    load = partial(load_recipe, recipe or None, with_segment(overrides or (), segment), read_block)
-    settings = load()
-    if settings.validation.deployment:
-        check_deployment(settings.validation.deployment)
-    # The validating deployment needs the recipe only for its credentials, and may not see this machine's files.
-    orchestrator = AsTasks(urls.absolute(recipe) if recipe and settings.storage_options else None)
-    options = Options(allow or (), dry_run, remix, recheck, workers, dask)
+    fields = as_overrides(
+        source=source or None,  # a form sends a field that was cleared as empty text
+        destination=destination or None,
+        tokenizer=tokenizer or None,
+        sample_rate=sample_rate,
+        image_size=image_size,
+        max_length=max_length,
+        shard_size=shard_size or None,
+        device=device,
+    )
+    changes = [*fields, *(overrides or ())]
+    subject = hidden(destination or recipe or "a dataset")  # of a failure, until the recipe has named the destination
     try:
-        with run_log():
-            summary = refresh(settings, load, options, orchestrator)
-    except BlockedError as error:
-        report_blocked(error, settings.destination)
+        refuse_credentials(changes)
+        load = partial(load_recipe, recipe or None, with_segment(changes, segment), read_block)
+        settings = load()
+        subject = settings.destination
+        if settings.validation.deployment:
+            check_deployment(settings.validation.deployment)
+        # The validating deployment needs the recipe only for its credentials, and may not see this machine's files.
+        orchestrator = AsTasks(urls.absolute(recipe) if recipe and settings.storage_options else None)
+        if waited_for_others(settings.destination):
+            settings = load()  # which may have been edited meanwhile
+        with showing_progress(settings.destination):
+            summary = refresh(
+                settings, load, Options(allow or (), dry_run, remix, recheck, workers, dask), orchestrator
+            )
+    except Exception as error:
+        report_failure(error, subject)
         raise
     report_build(summary)
     return summary

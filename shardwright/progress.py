@@ -1,6 +1,8 @@
 """The library reports through one logger; the command line and the flows decide how that looks."""
 
 import logging
+import time
+from datetime import timedelta
 from threading import Lock
 
 log = logging.getLogger("shardwright")
@@ -22,6 +24,30 @@ class Counter:
         with self._lock:
             self._done += more
             advance(self._what, self._done, self._total)
+
+
+class Pace:
+    """Where the current step stands, from the numbers that `advance` reports."""
+
+    def __init__(self) -> None:
+        self.what, self.done, self.total = "", 0, 0
+        self.started, self._first = 0.0, 0
+
+    def note(self, what: str, done: int, total: int) -> None:
+        if what != self.what or done < self.done:
+            self.started, self._first = time.monotonic(), done
+        self.what, self.done, self.total = what, done, total
+
+    def rate_and_time_left(self) -> str:
+        rate = (self.done - self._first) / max(time.monotonic() - self.started, 1e-3)
+        if not rate:
+            return ""
+        left = f", {timedelta(seconds=round((self.total - self.done) / rate))} left" if self.done < self.total else ""
+        return f"{rate:,.{0 if rate >= 10 else 2}f} a second{left}"
+
+    def __str__(self) -> str:
+        pace = self.rate_and_time_left()
+        return f"{self.what}: {self.done:,}{f' of {self.total:,}' if self.total else ''}{pace and f' ({pace})'}"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

@@ -5,17 +5,11 @@ from typing import TypeVar
 
 from shardwright.dataset.store import Version
 from shardwright.recipe.models import Validation
-from shardwright.tasks.step import step
+from shardwright.tasks.step import take
 from shardwright.tasks.validation import validate_on_deployment
 from shardwright.validation.validator import Report
 
 T = TypeVar("T")
-
-
-@step
-def _step(work: Callable[[], None]) -> None:
-    """One step of a refresh."""
-    work()
 
 
 class AsTasks:
@@ -26,9 +20,7 @@ class AsTasks:
         self._recipe = recipe
 
     def take(self, name: str, work: Callable[[], T]) -> T:
-        results = []  # not the task's own result, in which Prefect would search every shard
-        _step.with_options(name=name.partition("-")[0], task_run_name=name)(lambda: results.append(work()))
-        return results[0]
+        return take(name, work)
 
     def smoke_test(self, settings: Validation, version: Version) -> Report | None:
         if not settings.deployment:

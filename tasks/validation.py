@@ -42,7 +42,8 @@ def check_deployment(name: str) -> None:
 def validate_on_deployment(settings: Validation, destination: str, folder: str, recipe: str | None) -> Report:
     name = str(settings.deployment)
     log.info("Waiting for the deployment %s.", name)
-    parameters = {"destination": destination, "folder": folder} | ({"recipe": recipe} if recipe else {})
+    # Without a recipe of None, the deployment's default would stand: a path that its machine may lack.
+    parameters = {"destination": destination, "folder": folder, "recipe": recipe}
     if settings.device != "auto":  # otherwise the deployment's own choice stands
         parameters["device"] = settings.device
     run = run_deployment(name, parameters=parameters, timeout=settings.timeout, poll_interval=1)

@@ -1,6 +1,5 @@
 """shardwright build"""
 
-import json
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -52,22 +51,20 @@ def build(
         allow: A gate to pass this once. Repeatable.
         no_prefect: Take the same steps with no orchestrator, whose start costs some seconds.
     """
+    from shardwright.recipe.loading import as_overrides
     from shardwright.report.text import build_lines
 
     is_recipe = destination is None or recipe_or_source.endswith((".yaml", ".yml"))
-    shortcuts = {
-        "sources.0.path": None if is_recipe else recipe_or_source,
-        "destination": destination,
-        "text.tokenizer": tokenizer,
-        "audio.sample_rate": sample_rate,
-        "image.size": image_size,
-        "filter.max_length": max_length,
-        "shards.size": shard_size,
-        "validation.device": device,
-    }
-    settings = [
-        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in shortcuts.items() if value is not None
-    ]
+    settings = as_overrides(
+        source=None if is_recipe else recipe_or_source,
+        destination=destination,
+        tokenizer=tokenizer,
+        sample_rate=sample_rate,
+        image_size=image_size,
+        max_length=max_length,
+        shard_size=shard_size,
+        device=device,
+    )
     options: dict[str, Any] = {
         "allow": allow or [],
         "dry_run": dry_run,

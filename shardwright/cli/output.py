@@ -8,10 +8,9 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from typing import Any, TextIO
 
-from shardwright.progress import log
+from shardwright.progress import Pace, log
 
 _LINE_EVERY = 10.0
 
@@ -54,30 +53,24 @@ class _Lines(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._what, self._started, self._first, self._last, self._shown = "", 0.0, 0, 0, 0.0
+        self._pace, self._shown = Pace(), 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
         if not hasattr(record, "progress"):
             self.message(record.getMessage())
             return
-        what, done, total = record.progress
-        now = time.monotonic()
-        if what != self._what or done < self._last:
-            self._what, self._started, self._first, self._shown = what, now, done, now
-        self._last, rate = done, (done - self._first) / max(now - self._started, 1e-3)
-        pace = f"{rate:,.0f} a second" if rate else ""
-        if rate and done < total:
-            pace += f", {timedelta(seconds=round((total - done) / rate))} left"
-        self.update(what, done, total, pace, now)
+        self._pace.note(*record.progress)
+        self.update(self._pace)
 
     def message(self, text: str) -> None:
         with suppress(OSError):  # a closed log is no reason to stop a build
             say(text, sys.stderr)
 
-    def update(self, what: str, done: int, total: int, pace: str, now: float) -> None:
-        if now - self._shown > _LINE_EVERY or (what == "Building" and done == total):
-            self._shown = now
-            self.message(f"{what}: {done:,}{f' of {total:,}' if total else ''}{pace and f' ({pace})'}")
+    def update(self, pace: Pace) -> None:
+        is_due = time.monotonic() - max(self._shown, pace.started) > _LINE_EVERY
+        if is_due or (pace.what == "Building" and pace.done == pace.total):
+            self._shown = time.monotonic()
+            self.message(str(pace))
 
 
 class _Bar(_Lines):
@@ -96,9 +89,11 @@ class _Bar(_Lines):
         self._bar.remove_task(self._task)
         self._task = self._bar.add_task("", total=None, status="")
 
-    def update(self, what: str, done: int, total: int, pace: str, now: float) -> None:
-        status = f"{done:,}{f'/{total:,}' if total else ''}  {pace}"
-        self._bar.update(self._task, description=what, completed=done, total=total or None, status=status)
+    def update(self, pace: Pace) -> None:
+        status = f"{pace.done:,}{f'/{pace.total:,}' if pace.total else ''}  {pace.rate_and_time_left()}"
+        self._bar.update(
+            self._task, description=pace.what, completed=pace.done, total=pace.total or None, status=status
+        )
 
     def close(self) -> None:
         self._bar.stop()

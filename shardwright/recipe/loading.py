@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
@@ -43,6 +44,18 @@ class _TextLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+_SHORTCUTS = {
+    "source": "sources.0.path",
+    "destination": "destination",
+    "tokenizer": "text.tokenizer",
+    "sample_rate": "audio.sample_rate",
+    "image_size": "image.size",
+    "max_length": "filter.max_length",
+    "shard_size": "shards.size",
+    "device": "validation.device",
+}
+
+
 def load_recipe(
     recipe: RecipeLike, overrides: Sequence[str] = (), blocks: Callable[[str], Any] | None = None
 ) -> Recipe:
@@ -68,6 +81,12 @@ def load_recipe(
         return Recipe.model_validate({key: value for key, value in settings.items() if value is not None})
     except ValidationError as error:
         raise UsageError(_explain(error.errors()[0], error.errors(), where, text, overrides)) from None
+
+
+def as_overrides(**shortcuts: object) -> list[str]:
+    """The common settings, which are flags of the command and fields of the flow's form."""
+    given = {_SHORTCUTS[name]: value for name, value in shortcuts.items() if value is not None}
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()]
 
 
 def with_segment(overrides: Sequence[str], segment: bool) -> list[str]:

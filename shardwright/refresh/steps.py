@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 class Orchestrator(Protocol):
     def take(self, name: str, step: Callable[[], T]) -> T:
-        """Several threads may call this at once."""
+        """A step may take others within it."""
 
     def smoke_test(self, settings: Validation, version: Version) -> Report | None:
         """The result from the deployment that the settings name, or None if the test is to run here."""
@@ -58,10 +58,10 @@ def take_steps(attempt: Attempt, orchestrator: Orchestrator) -> Summary:
 
 
 def _list_sources(attempt: Attempt, orchestrator: Orchestrator) -> Design:
-    listing = list_rows(attempt, partial(orchestrator.take, "cut"))
+    listing = list_rows(attempt, partial(orchestrator.take, "cut_recordings"))
     hear = partial(try_rows, attempt.run, purpose="transcribe")
     return design_samples(
-        attempt, listing, partial(try_rows, attempt.run), hear, partial(orchestrator.take, "transcribe")
+        attempt, listing, partial(try_rows, attempt.run), hear, partial(orchestrator.take, "transcribe_clips")
     )
 
 
@@ -81,7 +81,7 @@ def _plan(attempt: Attempt, design: Design, orchestrator: Orchestrator, remix: b
             return planned
         check_hold(attempt)
         attempt.run.prepare_to_build()
-        orchestrator.take("score", partial(score_rows, attempt, design))
+        orchestrator.take("score_rows", partial(score_rows, attempt, design))
 
 
 def _build_shards(attempt: Attempt, design: Design, planned: Plan, orchestrator: Orchestrator) -> list[ShardCandidate]:
@@ -93,11 +93,13 @@ def _build_shards(attempt: Attempt, design: Design, planned: Plan, orchestrator:
     find_seek_points(attempt, design.context)
     progress = Counter("Building", planned.rows)
 
-    def build(unit: int) -> list[ShardCandidate]:
-        return orchestrator.take(f"build_shard-{unit}", partial(build_shard, attempt, design, unit, progress.add))
+    def build_one(unit: int) -> list[ShardCandidate]:
+        return build_shard(attempt, design, unit, progress.add)
 
-    built = attempt.run.in_parallel(build, range(planned.units))
-    return [*planned.kept_shards, *(shard for shards in built for shard in shards)]
+    def build_all() -> list[ShardCandidate]:
+        return [shard for shards in attempt.run.in_parallel(build_one, range(planned.units)) for shard in shards]
+
+    return [*planned.kept_shards, *orchestrator.take("build_shards", build_all)]  # one step, however many shards
 
 
 def _validate(attempt: Attempt, draft: Draft, version: Version, orchestrator: Orchestrator) -> Report:

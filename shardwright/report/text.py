@@ -37,6 +37,7 @@ def build_lines(summary: Result) -> Iterator[str]:
     yield field("this run", f"{made}{count(summary['fetched'], 'row')} fetched, {written}, {summary['seconds']:.1f} s")
     if summary["published"]:
         yield field("validation", validation_line(summary["validation"]))
+    yield from _stage_lines(summary)
     yield from warning_lines(summary)
     if summary["rejected"] or summary["published"]:
         yield ""
@@ -49,6 +50,28 @@ def build_lines(summary: Result) -> Iterator[str]:
         yield f"  data = shardwright.open_dataset({where!r}, split={split!r}, version={version})"
         yield "  loader = shardwright.Loader(data, batch_size=32)"
         yield f"For wids, Hugging Face datasets, Energon and Cosmos: {summary['folder']}"
+
+
+def stage_rows(summary: Result) -> list[dict[str, str]]:
+    """The stages that had work, with their seconds summed over the workers."""
+    return [
+        {
+            "stage": name,
+            "rows in": f"{stage['rows_in']:,}",
+            "rows out": f"{stage['rows_out']:,}",
+            "bytes": decimal(stage["bytes"]),
+            "seconds": f"{stage['seconds']:,.2f}",
+        }
+        for name, stage in summary.get("stages", {}).items()
+        if stage["rows_in"]
+    ]
+
+
+def _stage_lines(summary: Result) -> Iterator[str]:
+    if rows := stage_rows(summary):
+        yield ""
+        for name, *cells in (list(rows[0]), *(list(row.values()) for row in rows)):
+            yield field(name, "".join(cell.rjust(12) for cell in cells))
 
 
 def content_lines(result: Result, classes: int) -> Iterator[str]:

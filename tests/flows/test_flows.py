@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import signal
 from functools import partial
 
@@ -11,7 +12,7 @@ from prefect import flow
 from prefect.blocks.system import Secret
 from tokenizers import Tokenizer
 
-from shardwright.errors import BlockedError, UsageError
+from shardwright.errors import BlockedError, ShardwrightError, UsageError
 from shardwright.flows import expire_versions, export_dataset, refresh_dataset, validate_dataset
 from tests.conftest import shell
 from tests.corpora import reasons, sentence, shard_bytes, speech, stored
@@ -48,6 +49,10 @@ def events(server, destination):
     return [event for event in found if event["resource"]["prefect.resource.name"] == str(destination)]
 
 
+def log_of(server, run):
+    return "\n".join(line["message"] for line in everything(server, "logs", logs={"flow_run_id": {"any_": [str(run)]}}))
+
+
 def recipe_in(folder, **keys):
     settings = {"sources": [str(speech(folder / "raw", 6))], "destination": "out", **keys}
     (folder / "speech.yaml").write_text(yaml.safe_dump(settings))
@@ -77,10 +82,20 @@ def test_from_bucket_to_bucket_exactly_the_long_rows_are_rejected(server, build,
     wait_for(lambda: "publish" in str(ask(server, "/task_runs/filter", **own)), "the task runs", every=0.5)
     tasks = sorted(ask(server, "/task_runs/filter", **own), key=lambda task: task["expected_start_time"])
     steps = list(dict.fromkeys(task["name"].partition("-")[0] for task in tasks))
-    assert steps == ["list_sources", "plan", "build_shard", "write_manifests", "validate", "publish"]
-    artifacts = {artifact["type"]: artifact["data"] for artifact in ask(server, "/artifacts/filter", **own)}
-    assert f"{len(kept)} clips" in artifacts["markdown"]
-    assert json.loads(artifacts["table"]) == [{"reason": "too_long", "rows": 30 - len(kept)}]
+    assert steps == ["list_sources", "plan", "build_shards", "write_manifests", "validate", "publish"]
+    assert len(tasks) == len(steps)
+    assert done.json["shards"] > 2
+    artifacts = {one["key"].rpartition("-")[2]: one["data"] for one in ask(server, "/artifacts/filter", **own)}
+    assert f"{len(kept)} clips" in artifacts["summary"]
+    assert json.loads(artifacts["rejected"]) == [{"reason": "too_long", "rows": 30 - len(kept)}]
+    stages = {row["stage"]: (row["rows in"], row["rows out"]) for row in json.loads(artifacts["stages"])}
+    assert (stages["fetch"], stages["write"]) == (("30", "30"), (str(len(kept)),) * 2)
+    assert re.search(r"stage +rows in +rows out +bytes +seconds\n +fetch +30 +30 ", artifacts["summary"])
+    assert (artifacts["progress"], artifacts["report"]) == (
+        100,
+        f"[The report of version 1]({done.json['folder']}/report.html)",
+    )
+    wait_for(lambda: f"Published version 1 of {out}" in log_of(server, run["id"]), "the summary in the log", every=0.5)
 
 
 def test_each_outcome_is_an_event_and_a_blocked_run_fails(server, tmp_path):
@@ -93,6 +108,20 @@ def test_each_outcome_is_an_event_and_a_blocked_run_fails(server, tmp_path):
     outcomes = {event["event"]: event["payload"] for event in events(server, tmp_path / "out")}
     assert list(outcomes) == [f"shardwright.dataset.{name}" for name in ("published", "unchanged", "blocked")]
     assert outcomes["shardwright.dataset.published"]["kept"] == 6
+
+
+def test_a_storage_failure_is_one_message_and_an_event(server, s3, tmp_path):
+    state = refresh_dataset(
+        recipe_in(tmp_path, sources=["s3://no-such-bucket/a"], storage_options={"s3://": {"secret": "wrong"}}),
+        return_state=True,
+    )
+    with pytest.raises(ShardwrightError) as raised:
+        state.result()
+    [event] = wait_for(lambda: events(server, tmp_path / "out"), "the event", every=0.5)
+    assert (event["event"], event["payload"]) == ("shardwright.dataset.failed", {"error": str(raised.value)})
+    run = state.state_details.flow_run_id
+    wait_for(lambda: "Flow run encountered" in log_of(server, run), "the log's last line", every=0.5)
+    assert "Traceback" not in log_of(server, run)
 
 
 def test_all_four_work_as_subflows(tmp_path):

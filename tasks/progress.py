@@ -1,0 +1,103 @@
+"""A run's progress in Prefect: its log, a line now and then, and an artifact that also shows that it is alive."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from datetime import UTC, datetime, timedelta
+from typing import cast
+from uuid import UUID
+
+from prefect import get_client, get_run_logger
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+from prefect.context import FlowRunContext
+
+from shardwright.progress import Pace, log
+from shardwright.tasks.reporting import slug
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 2, 60
+_DEAD_AFTER = timedelta(seconds=5 * _LONGEST_PAUSE)
+
+
+class _ToRun(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pace, self._logger = Pace(), get_run_logger()
+        # A plain thread lacks the run's settings, and Prefect would start a server of its own for the record.
+        self._context = copy_context()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if hasattr(record, "progress"):
+            self.pace.note(*record.progress)
+        elif record.levelno >= logging.INFO:
+            self._context.copy().run(self._logger.log, record.levelno, record.getMessage())
+
+
+@contextmanager
+def showing_progress(destination: str) -> Iterator[None]:
+    """Pass on what the library reports."""
+    handler, level, propagate, ended = _ToRun(), log.level, log.propagate, threading.Event()
+    artifact = cast(UUID, create_progress_artifact(0, key=_key(destination), description="Starting"))
+    # In a thread of its own, so that a server that is slow or down does not hold up the build.
+    ticker = threading.Thread(target=copy_context().run, args=(_tick, handler.pace, artifact, ended), daemon=True)
+    log.addHandler(handler)
+    log.setLevel(logging.DEBUG)
+    log.propagate = False
+    ticker.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+    ticker.join()
+    _update(artifact, 100, "Done")
+
+
+def waited_for_others(destination: str) -> bool:
+    """A scheduled run lets another on the same dataset finish. A deployment's concurrency limit would do that too,
+    but Prefect ends a run whose lease on such a limit is lost, as it is when the server restarts."""
+    context = FlowRunContext.get()
+    if not (context and context.flow_run and context.flow_run.auto_scheduled and _is_being_refreshed(destination)):
+        return False
+    get_run_logger().info("Waiting for another run on this dataset to end.")
+    pause = _FIRST_PAUSE
+    while _is_being_refreshed(destination):
+        time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+    return True
+
+
+def _is_being_refreshed(destination: str) -> bool:
+    """A run whose machine died stays Running, but its progress is no longer updated."""
+    with suppress(Exception), get_client(sync_client=True) as client:  # to overlap is safe, and only wastes work
+        artifacts = client.read_artifacts(
+            artifact_filter=ArtifactFilter.model_validate({"key": {"any_": [_key(destination)]}}),
+            flow_run_filter=FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING"]}}}),
+        )
+        return any(one.updated and datetime.now(UTC) - one.updated < _DEAD_AFTER for one in artifacts)
+    return False
+
+
+def _tick(pace: Pace, artifact: UUID, ended: threading.Event) -> None:
+    pause, started = _FIRST_PAUSE, time.monotonic()
+    while not ended.wait(pause):
+        pause = min(2 * pause, _LONGEST_PAUSE)
+        is_counting = bool(pace.what) and (pace.done < pace.total or not pace.total)
+        if is_counting:
+            get_run_logger().info(str(pace))
+        running = f"Running for {timedelta(seconds=round(time.monotonic() - started))}"
+        percent = min(100 * pace.done / pace.total, 99) if pace.total else 0
+        _update(artifact, round(percent, 1), f"{running}. {pace}" if is_counting else running)
+
+
+def _update(artifact: UUID, percent: float, description: str) -> None:
+    with suppress(Exception):  # the server may be restarting
+        update_progress_artifact(artifact, percent, description)
+
+
+def _key(destination: str) -> str:
+    return f"{slug(destination)}-progress"
