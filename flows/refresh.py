@@ -9,7 +9,7 @@ from shardwright.choices import Device, Gate
 from shardwright.flows.parameters import Location, hidden, hiding_credentials, read_block, run_name
 from shardwright.recipe import load_recipe
 from shardwright.recipe.credentials import refuse_credentials
-from shardwright.recipe.loading import as_overrides, with_segment
+from shardwright.recipe.overrides import as_overrides, with_segment
 from shardwright.refresh.options import Options
 from shardwright.refresh.publishing.summary import Summary
 from shardwright.refresh.run import refresh

@@ -8,8 +8,8 @@ import soxr
 
 from shardwright.errors import BadRowError
 from shardwright.recipe import Recipe
+from shardwright.samples.decoded import Frames, Recording, Samples, as_floats, check_size
 from shardwright.samples.media import Media
-from shardwright.samples.recordings import Frames, Recording, Samples, as_floats, check_size
 
 _OVERSHOOT = 0.1  # seconds by which a cut may pass the end: segment lists round, and lossy codecs pad
 _WINDOW = 0.025  # seconds in the window of the usual speech features, which give no frame for less

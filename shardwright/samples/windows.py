@@ -16,7 +16,8 @@ from shardwright.errors import CHANGED, BadRowError, ChangedError
 from shardwright.processes import deadline, deadline_paused
 from shardwright.samples import truncation
 from shardwright.samples.audio import mono
-from shardwright.samples.recordings import Block, Samples, Spooled, floats_of, is_harmless, left_out, open_container
+from shardwright.samples.decoded import Block, Samples, Spooled
+from shardwright.samples.ffmpeg import floats_of, is_harmless, left_out, open_container
 from shardwright.samples.survey import WINDOW, Survey, Window
 from shardwright.storage import Storage
 

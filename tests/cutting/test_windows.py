@@ -9,7 +9,8 @@ import pytest
 
 from shardwright.errors import BadRowError
 from shardwright.samples import windows
-from shardwright.samples.recordings import as_floats, open_recording
+from shardwright.samples.decoded import as_floats
+from shardwright.samples.recordings import open_recording
 from shardwright.samples.survey import WINDOW
 from shardwright.storage import Storage
 from tests.corpora import babble, encoded, write

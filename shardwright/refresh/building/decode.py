@@ -8,9 +8,10 @@ from shardwright.processes import deadline
 from shardwright.refresh.building.fetch import SourceMedia
 from shardwright.refresh.row_task import RowTask
 from shardwright.samples.audio import make_clip
+from shardwright.samples.decoded import Recording
 from shardwright.samples.image import make_image
 from shardwright.samples.media import Media
-from shardwright.samples.recordings import Recording, open_recording
+from shardwright.samples.recordings import open_recording
 from shardwright.samples.schema import SampleSchema
 from shardwright.samples.survey import Window
 from shardwright.samples.windows import Listed, OpenWindow

@@ -1,0 +1,86 @@
+"""An audio file once it is open: its frames, whichever library reads them."""
+
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+from shardwright.errors import BadRowError
+
+Samples = NDArray[np.float32]
+Frames = NDArray[np.float32] | NDArray[np.int16]
+"""Shaped [frames, channels]. 16-bit PCM stays as it is, since libsndfile converts it 15 times as slowly as it reads."""
+Block = tuple[Samples, int]
+"""Some frames, and their rate."""
+_VALUES_PER_SECOND = 8 * 48000  # so that channels and rate cannot multiply the limit on seconds
+
+
+class Recording(ABC):
+    rate: int
+    frames: int
+    channels: int
+    stock_codec: str | None = None
+    """`flac` or `wav`, if the file is integer PCM that any decoder reads as it is."""
+    notes: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Frames: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def as_floats(samples: Frames) -> Samples:
+    return samples * np.float32(1 / 32768) if samples.dtype == np.int16 else np.asarray(samples, np.float32)
+
+
+def check_size(frames: int, rate: int, channels: int, max_seconds: float) -> None:
+    if frames > max_seconds * rate or frames * channels > max_seconds * _VALUES_PER_SECOND:
+        raise BadRowError("too_large", f"it decodes to more than limits.seconds allows ({max_seconds:g} s)")
+
+
+class Spooled(Recording):
+    """Decoded once, in full; a long recording goes to a scratch file."""
+
+    def __init__(self, blocks: Iterator[Block], max_seconds: float, rate: int = 0, channels: int = 0) -> None:
+        """Without a rate and channels it takes the first block's."""
+        self._spool: IO[bytes] = tempfile.SpooledTemporaryFile(32 << 20)  # noqa: SIM115
+        self.rate, self.channels, self.frames = rate, channels, 0
+        try:
+            for samples in self._alike(blocks):
+                self.frames += len(samples)
+                check_size(self.frames, self.rate, self.channels, max_seconds)
+                self._spool.write(samples.tobytes())
+        except Exception:
+            self.close()  # the error outlives this, and would hold the scratch file open
+            raise
+
+    def _alike(self, blocks: Iterator[Block]) -> Iterator[Samples]:
+        """An MP3 or a chain of Ogg streams may change its rate and its channels partway."""
+        resampler, resampled_from = None, 0
+        for samples, rate in blocks:
+            self.rate, self.channels = self.rate or rate, self.channels or samples.shape[1]
+            if samples.shape[1] != self.channels:
+                samples = np.repeat(samples.mean(axis=1, keepdims=True), self.channels, axis=1)
+            if rate != resampled_from:
+                yield from self._flush(resampler)
+                resampled_from = rate
+                resampler = None if rate == self.rate else soxr.ResampleStream(rate, self.rate, self.channels)
+            yield resampler.resample_chunk(np.ascontiguousarray(samples)) if resampler else samples
+        yield from self._flush(resampler)
+
+    def _flush(self, resampler: Any) -> Iterator[Samples]:
+        if resampler:
+            yield resampler.resample_chunk(np.zeros((0, self.channels), np.float32), last=True)
+
+    def read(self, start: int, stop: int) -> Samples:
+        self._spool.seek(start * self.channels * 4)
+        values = np.frombuffer(self._spool.read((stop - start) * self.channels * 4), np.float32)
+        return values.reshape(-1, self.channels)
+
+    def close(self) -> None:
+        self._spool.close()
