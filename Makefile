@@ -27,7 +27,9 @@ test: .venv/installed
 
 # With the machine's own torch, and beside it only what the CUDA tests need.
 gpu:
-	$(PYTHON) -m pip install --quiet --upgrade --target out/gpu --constraint constraints.txt -r benchmarks/requirements/gpu.txt
+	$(PYTHON) -m pip install $(PINNED) --upgrade --target out/gpu --requirement benchmarks/requirements/gpu.txt
+	@# A dataset records the versions of these two.
+	$(PYTHON) -m pip install $(PINNED) --upgrade --target out/gpu --no-deps . tokenizers
 	PYTHONPATH=out/gpu $(PYTHON) -m benchmarks.gpu $(ARGS)
 
 lint: .venv/installed

@@ -1,6 +1,6 @@
 """Run the CUDA tests, and print the figures of the Loader and of the smoke test on this machine's GPU.
 
-It needs no Prefect, no server and no install of shardwright: only torch and benchmarks/requirements/gpu.txt.
+It needs no Prefect and no server. `make gpu` installs what it needs beside the machine's own torch, and runs it.
 """
 
 import argparse
@@ -23,12 +23,14 @@ MODEL_TESTS = ["tests/encoders/test_encoders.py", "tests/refresh/test_hearing.py
 FILES, BATCH = 256, 32
 
 
-def run_tests() -> bool:
+def run_tests(device: str) -> bool:
+    """A rehearsal on the CPU runs the same tests' twins, which use the device `meta` or `cpu`."""
     has_models = all(map(importlib.util.find_spec, ("transformers", "rapidfuzz")))
     if not has_models:
         print("Leaving out the tests of models, which need the extra `transformers`.", flush=True)
     files = TESTS + MODEL_TESTS * has_models
-    return not subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "cuda", *files], cwd=ROOT).returncode
+    chosen = ["-m", "cuda"] if device == "cuda" else ["-k", "cuda or meta or cpu"]
+    return not subprocess.run([sys.executable, "-m", "pytest", "-q", *chosen, *files], cwd=ROOT).returncode
 
 
 def write_corpus(folder: Path, kind: str) -> None:
@@ -64,7 +66,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.device == "cuda" and not torch.cuda.is_available():
         raise SystemExit(f"torch {torch.__version__} finds no GPU. Check `nvidia-smi`, and that torch is a CUDA build.")
-    have_passed = run_tests()
+    have_passed = run_tests(args.device)
     print(f"\n| data | device | Loader on {usable_cores()} workers | smoke test | to its first batch | GPU memory |")
     print("|---|---|---|---|---|---|")
     for kind in ("audio", "images"):

@@ -105,8 +105,8 @@ def test_each_stage_counts_its_rows_and_bytes(build, tmp_path):
     summary = build(tmp_path / "raw", tmp_path / "out", filter={"max_duration": 1})
     stages = summary["stages"]
     assert {name: (stage["rows_in"], stage["rows_out"]) for name, stage in stages.items()} == {
-        "fetch": (3, 3), "decode": (3, 2), "tokenize": (2, 2), "score": (0, 0), "encode": (0, 0),
-        "filter": (2, 1), "write": (1, 1),
+        "fetch": (3, 3), "decode": (3, 2), "transcribe": (0, 0), "tokenize": (2, 2), "score": (0, 0),
+        "encode": (0, 0), "filter": (2, 1), "write": (1, 1),
     }  # fmt: skip
     assert (stages["fetch"]["bytes"], stages["tokenize"]["bytes"]) == (sum(map(len, files.values())), 2 * 4 * 4)
     assert stages["write"]["bytes"] == summary["bytes"] - 1024

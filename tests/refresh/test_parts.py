@@ -20,7 +20,7 @@ from shardwright.refresh.engines.local import LocalEngine
 from shardwright.refresh.listing.blocklist import Blocklists
 from shardwright.refresh.listing.crew import Crew
 from shardwright.refresh.listing.lister import Lister
-from shardwright.refresh.listing.read import read_sources
+from shardwright.refresh.listing.read import read_sources, warnings_of
 from shardwright.refresh.options import Options
 from shardwright.storage import Storage
 from tests.corpora import speech, write
@@ -91,10 +91,10 @@ def listed(warm_processes, tmp_path):
         run = SimpleNamespace(recipe=recipe, options=Options(dry_run=True), store=Store(Storage(), recipe.destination))
         try:
             attempt, crew = SimpleNamespace(run=run, db=db, parent=None), Crew(engine, threads)
-            findings, warnings = read_sources(attempt, crew, Lister(attempt, crew, Blocklists(db, None, run.recipe)))
+            findings = read_sources(attempt, crew, Lister(attempt, crew, Blocklists(db, None, run.recipe)))
         except UsageError as error:
             return str(error)
-        return db.run("FROM listed ORDER BY n"), findings, warnings
+        return db.run("FROM listed ORDER BY n"), findings, warnings_of(recipe, findings)
 
     with (
         closing(Database(tmp_path)) as db,
