@@ -1,19 +1,19 @@
 """Texts or labels by the names of their media: a list with a name and a value on each line, or a folder of texts."""
 
-import csv
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 from shardwright import urls
-from shardwright.recipe.models import column_name
 from shardwright.sources.columns import roles_of
 from shardwright.sources.layouts.folder import TEXT_ENDINGS
 from shardwright.sources.row import kind_or_video
 from shardwright.sources.source_path import SourcePath
+from shardwright.sources.tables import Header, header_of, with_quotes_read
 
 _NAME_THEN_VALUE = re.compile(r'\s*(?:"([^"]+)"|([^\t|]+?)(?=\s*[\t|])|([^\s,;]+))\s*([\t|,; ])\s*(.*)')
+_KEYS = ("audio", "image", "file", "id")
+_TITLE_LINES = 5
 
 
 class Entry(NamedTuple):
@@ -53,20 +53,42 @@ def _in_folder(where: SourcePath) -> Iterator[Entry]:
 
 
 def _in_list(where: SourcePath, role: str) -> Iterator[Entry]:
-    lines = (line for _, line in where.lines() if line and line.strip(" \t,;"))
-    first = next(lines, "")
-    mark = max("\t|;,", key=first.count)
-    names = [column_name(name.strip('" ')) for name in first.rstrip(mark).split(mark)]
-    if len(names) < 3 or not all(re.fullmatch(r"\w*", name) for name in names):
-        yield from filter(None, map(name_and_value, chain([first], lines)))
+    if header := _header(where, role):
+        yield from _in_table(where, header, role)
         return
-    roles = roles_of(names, where)
-    if role not in roles:
-        raise where.error(
-            f"which of {', '.join(names)} is the {role}? Say it with {where.setting(f'columns.{role}')}=NAME", 1
-        )
-    key = next((roles[one] for one in ("audio", "image", "file", "id") if one in roles), next(filter(None, names)))
-    for cells in csv.DictReader(
-        lines, names, restval="", delimiter=mark, quoting=csv.QUOTE_MINIMAL if mark in ",;" else csv.QUOTE_NONE
-    ):
-        yield Entry(stem_of(cells[key]), cells[roles[role]].strip())
+    # A spreadsheet ends every line with a comma once a cell further right has been touched.
+    spare = "," * (len(where.head) > 1 and all(line.rstrip().endswith(",") for line in where.head))
+    yield from filter(None, (name_and_value(line.rstrip().removesuffix(spare)) for _, line in where.lines() if line))
+
+
+def _header(where: SourcePath, role: str) -> Header | None:
+    """Two columns need none. One under a title is known by its naming both the media and the role."""
+    lines = [line for line in where.head if line.strip(" \t,;")][:_TITLE_LINES]
+    headers = [header_of(line, max("\t|;,", key=line.count)) for line in lines]
+    for header in headers:
+        roles = roles_of(header.names, where)
+        if role in roles and len(header.names) > 1 and (header is headers[0] or roles.keys() & _KEYS):
+            return header
+    if headers and len(names := headers[0].names) > 2 and all(re.fullmatch(r"\w*", name) for name in names):
+        remedy = f"Say it with {where.setting(f'columns.{role}')}=NAME"
+        raise where.error(f"which of {', '.join(names)} is the {role}? {remedy}", 1)
+    return None
+
+
+def _in_table(where: SourcePath, header: Header, role: str) -> Iterator[Entry]:
+    names, roles = header.names, roles_of(header.names, where)
+    others = [
+        *(roles[one] for one in _KEYS if one in roles),
+        *(name for name in names if name not in ("", roles[role])),
+    ]
+    key, value = names.index(next(iter(others), "")), names.index(roles[role])
+    for number, cells in with_quotes_read(where.lines(), header, where):
+        cells = cells.split(header.delimiter) if isinstance(cells, str) else cells or []
+        while len(cells) > len(names) and not cells[-1].strip():
+            cells.pop()
+        if len(cells) > len(names) and value == len(names) - 1:  # a text that holds the separator
+            cells[value:] = [header.delimiter.join(cells[value:])]
+        if len(cells) > len(names):
+            raise where.error("it has more cells than the header. Put the text in quotes", number)
+        if len(cells) > max(key, value) and cells[key].strip():
+            yield Entry(stem_of(cells[key]), cells[value].strip())

@@ -42,7 +42,7 @@ def find_header(where: SourcePath) -> Header | None:
     wanted, headers = media_columns(where), list[Header]()
     by_extension = "\t" + _DELIMITERS if ".tsv" in where.name.lower() else _DELIMITERS
     for line in where.head:
-        readings = [_header(line, delimiter) for delimiter in by_extension]
+        readings = [header_of(line, delimiter) for delimiter in by_extension]
         if headers and any(kind_of(name) for header in readings for name in header.names):
             break
         headers += [header for header in readings if wanted.intersection(header.names)]
@@ -52,7 +52,7 @@ def find_header(where: SourcePath) -> Header | None:
 def read_table(where: SourcePath) -> Iterator[Stretch]:
     header = find_header(where)
     if header is None:
-        if readings := [_header(line, mark).names for line in where.head[:5] for mark in _DELIMITERS]:
+        if readings := [header_of(line, mark).names for line in where.head[:5] for mark in _DELIMITERS]:
             widest = max(readings, key=len)
             raise no_media_column(widest, where)
         return
@@ -64,7 +64,7 @@ def read_table(where: SourcePath) -> Iterator[Stretch]:
         above = (line or "").split(header.delimiter)
         if len(above) >= width > 1 and kind_of(above[media].strip(' "')):
             raise where.error("this row stands above the header, as after sorting. Move the header to the top", number)
-    yield from in_stretches(_with_quotes_read(lines, header, where), partial(_records, header))
+    yield from in_stretches(with_quotes_read(lines, header, where), partial(_records, header))
 
 
 def _media_cell(header: Header, where: SourcePath) -> int:
@@ -123,7 +123,7 @@ def _names(cells: list[str]) -> list[str]:
     return names
 
 
-def _header(line: str, delimiter: str) -> Header:
+def header_of(line: str, delimiter: str) -> Header:
     # Corpora with tabs and pipes use bare quotes, unless the header itself shows otherwise.
     quoted = delimiter in ",;" or line.lstrip().startswith('"')
     return Header(line, delimiter, quoted, _names((quoted and _parse(line, delimiter)) or line.split(delimiter)))
@@ -136,7 +136,7 @@ def _parse(text: str, delimiter: str, skip_spaces: bool = False) -> list[str] | 
         return None
 
 
-def _with_quotes_read(lines: Lines, header: Header, where: SourcePath) -> Iterator[LineOrCells]:
+def with_quotes_read(lines: Lines, header: Header, where: SourcePath) -> Iterator[LineOrCells]:
     """A row with quoted cells may span lines, so it comes as its cells, and any other as its line.
 
     A quote that does not close properly is a character, and never swallows the next rows.

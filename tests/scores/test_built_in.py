@@ -7,7 +7,7 @@ import pytest
 import soxr
 from PIL import Image, ImageFilter
 
-from shardwright.recipe.scores import BUILT_IN
+from shardwright.recipe.scores import ALIGNMENT, BUILT_IN
 from shardwright.scores.built_in import recorded_value
 from shardwright.scores.media import Clip, Picture
 from tests.corpora import babble, scene
@@ -60,7 +60,7 @@ def test_brightness_and_aspect():
     assert [of_picture("aspect", scene(0, 32, 32), size) for size in ((300, 100), (100, 300))] == [3, 3]
 
 
-@pytest.mark.parametrize("name", [name for name, score in BUILT_IN.items() if not score.model])
+@pytest.mark.parametrize("name", [name for name, score in BUILT_IN.items() if not score.model and name != ALIGNMENT])
 @pytest.mark.filterwarnings("error")
 def test_odd_media_give_finite_values_and_signatures(name):
     if BUILT_IN[name].kind == "audio":

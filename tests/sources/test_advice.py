@@ -7,11 +7,16 @@ import pytest
 
 import shardwright
 from shardwright.errors import UsageError
+from shardwright.recipe import load_recipe
+from shardwright.sources.lists import entries_of
+from shardwright.sources.source_path import Findings, SourcePath
+from shardwright.storage import Storage
 from tests.corpora import clip, photo, stored, version_of, write
 
 CLIPS = {f"audio/{speaker}/{speaker}_{n}.wav": clip(seed=n) for speaker in ("ann", "bob") for n in (1, 2)}
 NAMES = [path.rpartition("/")[2][:-4] for path in CLIPS]
 PHOTOS = {f"train/img{n}.jpg": photo(seed=n) for n in range(4)}
+RECIPE = load_recipe({"sources": ["/raw"], "destination": "/out"})
 
 
 def lines(pattern, names=NAMES):
@@ -94,3 +99,29 @@ def test_a_name_that_could_mean_two_files_gives_no_text(build, tmp_path):
     summary = build({"path": raw / "raw", "texts": raw / "t.txt"}, tmp_path / "out")
     assert {name: one.text for name, one in stored(tmp_path / "out").items()} == {"b/2.wav": "bees"}
     assert "has no text, or several, for 3 files" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("listed", "text"),
+    [
+        ("file,text,\na.wav,One,\nb.wav,Two,\n", "One"),
+        ("a.wav,One,\nb.wav,Two,\n", "One"),
+        ('text,file\n"One, more",a.wav\nTwo,b.wav\n', "One, more"),
+        ('file,text\na.wav,"One\nmore"\nb.wav,Two\n', "One\nmore"),
+        ("file,text\na.wav,One\tmore\nb.wav,Two\n", "One\tmore"),
+        ("id,fold,text\na,1,One, more\nb,1,Two\n", "One, more"),
+        ("Our list\n\nID;Text;Fold\r\na;One;1\r\n;;\r\nb;Two;1\r\n", "One"),
+    ],
+)
+def test_a_list_of_texts_as_people_save_it(tmp_path, listed, text):
+    where = SourcePath(
+        Storage(), RECIPE, RECIPE.sources[0], Findings(), str(write(tmp_path, {"t": listed}) / "t"), False
+    )
+    found = {entry.name: entry.value for entry in entries_of(where, "text")}
+    assert (found["a"], found["b"]) == (text, "Two")
+
+
+def test_a_stray_separator_in_a_list_of_texts_is_named(build, tmp_path):
+    write(tmp_path, {"raw/a.wav": clip(), "t.csv": "id,text,fold\na,One, more,1\n"})
+    with pytest.raises(UsageError, match=r"t\.csv, line 2: it has more cells"):
+        build({"path": tmp_path / "raw", "texts": tmp_path / "t.csv"}, tmp_path / "out")
