@@ -77,11 +77,9 @@ def _header(where: SourcePath, role: str) -> Header | None:
 
 def _in_table(where: SourcePath, header: Header, role: str) -> Iterator[Entry]:
     names, roles = header.names, roles_of(header.names, where)
-    others = [
-        *(roles[one] for one in _KEYS if one in roles),
-        *(name for name in names if name not in ("", roles[role])),
-    ]
-    key, value = names.index(next(iter(others), "")), names.index(roles[role])
+    first_other = next((name for name in names if name not in ("", roles[role])), "")
+    key = names.index(next((roles[one] for one in _KEYS if one in roles), first_other))
+    value = names.index(roles[role])
     for number, cells in with_quotes_read(where.lines(), header, where):
         cells = cells.split(header.delimiter) if isinstance(cells, str) else cells or []
         while len(cells) > len(names) and not cells[-1].strip():

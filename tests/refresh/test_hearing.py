@@ -1,5 +1,7 @@
 """Cutting and transcribing with the real models, on real speech."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import soundfile
@@ -59,6 +61,7 @@ def test_a_transcript_is_aligned_and_corrected_without_the_model(build, hub, rea
     raw = write(tmp_path / "raw", {"a.flac": recording(10, (1, first), (4, second[::-1].copy()), (7, second))})
     settings = {"min_duration": 1, "model": hub("facebook/wav2vec2-base-960h"), "device": device}
     source, out = {"path": write(raw, {"a.txt": "Это не английский."}), "segment": settings}, tmp_path / "out"
+    build = partial(build, workers=1)  # a second would start another copy of the model
     with pytest.raises(UsageError, match=r"a\.txt is in letters.*--set sources\.0\.segment\.model=NAME"):
         build(source, out)
     write(raw, {"a.txt": text})
@@ -85,6 +88,7 @@ def test_rows_without_text_are_transcribed_once_and_marked_as_a_models(build, hu
     files = {"a.wav": encoded(real[0]), "b.wav": encoded(real[1]), "b.txt": "Its own.", "junk.wav": "junk"}
     raw, out = write(tmp_path / "raw", files | {"tone.wav": encoded(wave(2))}), tmp_path / "out"
     text = {"transcribe": {"model": hub("openai/whisper-tiny"), "device": device}, "case": "upper"}
+    build = partial(build, workers=1)
     assert build(raw, out, text=text, dry_run=True)["would"]["transcribed"] == 3
     with pytest.raises(BlockedError):
         build(raw, out, text=text, filter={"max_duration": 0.1})
