@@ -7,14 +7,16 @@ from prefect import get_client
 from prefect.exceptions import ObjectNotFound
 
 from shardwright import urls
-from shardwright.errors import UsageError
 
 
 def choose_prefix() -> dict[str, str]:
-    """A step of deployments/prefect.yaml. A server's first recipe has no prefix, and later ones their file's name."""
+    """A step of deployments/prefect.yaml. A server's first recipe has no prefix, and later ones their file's name.
+
+    It exits with its message, which `prefect deploy` would otherwise bury in a traceback.
+    """
     recipe, name = os.environ.get("SHARDWRIGHT_RECIPE", ""), os.environ.get("SHARDWRIGHT_NAME")
     if not (urls.is_url(recipe) or os.path.isabs(recipe)):
-        raise UsageError("Set SHARDWRIGHT_RECIPE to the recipe's absolute path or URL, as the workers see it.")
+        raise SystemExit("Set SHARDWRIGHT_RECIPE to the recipe's absolute path or URL, as the workers see it.")
     if name is not None:
         return {"prefix": name and f"{name}-"}
     own = re.sub(r"[^\w.-]+", "-", urls.name(recipe).rpartition(".")[0]) + "-"
@@ -23,7 +25,7 @@ def choose_prefix() -> dict[str, str]:
         for prefix, other in taken.items():
             if other == wanted:
                 return {"prefix": prefix}
-    raise UsageError(f"{own}nightly is deployed for {taken[own]}. Set SHARDWRIGHT_NAME to a name for this recipe.")
+    raise SystemExit(f"{own}nightly is deployed for {taken[own]}. Set SHARDWRIGHT_NAME to a name for this recipe.")
 
 
 def deployed_recipe(name: str) -> str | None:

@@ -34,7 +34,8 @@ def report_build(summary: Mapping[str, Any]) -> None:
         create_table_artifact(stages, key=f"{slug(destination)}-stages", description="The stages, over all workers")
     report = urls.join(summary["folder"], "report.html")
     link = quote(report, safe=":/") if urls.is_url(report) else Path(report).as_uri()
-    create_link_artifact(link, f"The report of version {summary['version']}", key=f"{slug(destination)}-report")
+    title, to_copy = f"The report of version {summary['version']}", f"`{link}`"  # a browser follows few such links
+    create_link_artifact(link, title, key=f"{slug(destination)}-report", description=to_copy)
     _outcome("published" if summary["published"] else "unchanged", destination, summary)
 
 

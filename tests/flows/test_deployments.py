@@ -103,7 +103,7 @@ def test_two_datasets_on_schedules_outlast_a_restart_and_the_blocked_one_alerts(
         "grace": "7d",
     }
     monkeypatch.setenv("SHARDWRIGHT_RECIPE", "s3://elsewhere/second.yaml")
-    with pytest.raises(UsageError, match="Set SHARDWRIGHT_NAME"):
+    with pytest.raises(SystemExit, match="Set SHARDWRIGHT_NAME"):
         choose_prefix()
 
     proxy.stall_after(3)
