@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -24,13 +25,14 @@ from shardwright.dataset import tar
 from shardwright.dataset.info import Shard
 from shardwright.dataset.ledger import ledger_schema
 from shardwright.dataset.ledger_files import write_ledger
-from shardwright.dataset.store import Store
+from shardwright.dataset.store import Store, Version
+from shardwright.report.page import write_report
 from shardwright.storage import Storage
 
 SHARD_SAMPLES, MAX_TOKENS, TEXT_LETTERS, TARGET_MB = 2000, 8000, 200, 1500
 
 
-def seed_version(folder):
+def seed_version(folder: Path) -> Version:
     """A real build of one clip, whose info.json and sample the large version is made from."""
     clip = io.BytesIO()
     soundfile.write(clip, np.sin(np.arange(1600) / 5) / 2, 16000, format="WAV")
@@ -40,7 +42,7 @@ def seed_version(folder):
     return Store(Storage(), str(folder / "built")).version()
 
 
-def write_shards(version, count):
+def write_shards(version: Version, count: int) -> tuple[int, pa.Array]:
     """Returns the size of a sample, and each one's checksum."""
     first = Path(version.store.url("shards", version.info.shards[0].name))
     members = tar.unpack(first.read_bytes()[: version.ledger(["size"])["size"][0].as_py()])
@@ -54,11 +56,11 @@ def write_shards(version, count):
     return len(samples[0]), pa.array(map(tar.checksum, samples))
 
 
-def ledger_rows(shards, size, checksums, with_texts):
+def ledger_rows(shards: list[Shard], size: int, checksums: pa.Array, with_texts: bool) -> Iterator[pa.RecordBatch]:
     """A shard's rows at a time. Lengths are log-normal, and texts random letters, which compress badly."""
     random, letters, schema = np.random.default_rng(0), np.random.default_rng(1), ledger_schema()
 
-    def strings(codes):
+    def strings(codes: np.ndarray) -> pa.Array:
         return pa.array(codes.view(f"S{codes.shape[1]}").ravel()).cast(pa.string())
 
     for shard in shards:
@@ -73,21 +75,32 @@ def ledger_rows(shards, size, checksums, with_texts):
         yield pa.record_batch([columns.get(f.name, pa.nulls(SHARD_SAMPLES, f.type)) for f in schema], schema=schema)
 
 
-def first_batch(destination, where):
+def first_batch(destination: str, where: str | None) -> tuple[int, float, float, float]:
     """In a process of its own, whose peak is read from /proc: getrusage would count the parent's too."""
     open_dataset, loader = shardwright.open_dataset, shardwright.Loader  # imports are not timed, but take memory
     wall, cpu = time.perf_counter(), time.process_time()
     data = open_dataset(destination, where=where)
     next(iter(loader(data, max_tokens=MAX_TOKENS, rank=0, world_size=8)))
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
-    return len(data), wall, cpu, peak / 1e6
+    return len(data), wall, cpu, peak_mb()
 
 
-def main():
+def peak_mb() -> float:
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def report_cost(version: Version) -> tuple[float, float]:
+    """Seconds of CPU and the memory that it adds, in a process of its own."""
+    cpu, peak = time.process_time(), peak_mb()
+    write_report(version, before=None)
+    return time.process_time() - cpu, peak_mb() - peak
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--samples", type=int, default=10_000_000, help="rows in the ledger")
     parser.add_argument("--where", help="also open the subset that meets this condition")
+    parser.add_argument("--report", action="store_true", help="also write the report of the ledger with texts")
     options, peaks = parser.parse_args(), []
     with tempfile.TemporaryDirectory(prefix="open-ledger-") as scratch:
         version = seed_version(Path(scratch))
@@ -105,6 +118,10 @@ def main():
                     f"{'with' if with_texts else 'without'} texts ({stored / 1e6:,.0f} MB), {where or 'all'}: "
                     f"{samples:,} samples, {wall:.1f} s ({cpu:.1f} s of CPU), {peak:,.0f} MB for the process"
                 )
+        if options.report:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                cpu, added = process.submit(report_cost, version).result()
+            print(f"The report: {cpu:.1f} s of CPU, and {added:,.0f} MB more memory")
     if max(peaks) >= TARGET_MB:
         raise SystemExit(f"Missed the target of {TARGET_MB:,} MB.")
 

@@ -8,7 +8,9 @@ import argparse
 import json
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable, Container
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -23,10 +25,17 @@ CORPORA = {"librispeech": "English", "ljspeech": "English", "commonvoice-twi": "
 RATE, TARGET = 16000, 0.98
 THRESHOLDS = {"snr": {"min": 10}, "cer": {"max": 0.3}, "sharpness": {"min": 30}}
 random = np.random.default_rng(0)
+Write = Callable[[str, Path], str]
+"""Writes a changed copy of a file under a stem, and gives its path."""
+Rows = list[dict[str, Any]]
+Originals = list[tuple[str, str]]
+Fates = dict[tuple[str, str], list[bool]]
 
 
-def as_audio(suffix, change=lambda clip: clip, rate=RATE, **options):
-    def write(source, stem):
+def as_audio(
+    suffix: str, change: Callable[[np.ndarray], np.ndarray] = lambda clip: clip, rate: int = RATE, **options: Any
+) -> Write:
+    def write(source: str, stem: Path) -> str:
         clip, own_rate = soundfile.read(source)
         samples = change(soxr.resample(clip.reshape(len(clip), -1).mean(axis=1), own_rate, rate))
         soundfile.write(path := f"{stem}.{suffix}", np.clip(samples, -1, 1), rate, **options)
@@ -35,23 +44,25 @@ def as_audio(suffix, change=lambda clip: clip, rate=RATE, **options):
     return write
 
 
-def as_image(suffix, change=lambda picture: picture, **options):
-    def write(source, stem):
+def as_image(
+    suffix: str, change: Callable[[Image.Image], Image.Image] = lambda picture: picture, **options: Any
+) -> Write:
+    def write(source: str, stem: Path) -> str:
         change(Image.open(source).convert("RGB")).save(path := f"{stem}.{suffix}", **options)
         return path
 
     return write
 
 
-def noisy(clip, decibels=5):
+def noisy(clip: np.ndarray, decibels: float = 5) -> np.ndarray:
     return clip + random.normal(0, np.sqrt(np.mean(clip**2) / 10 ** (decibels / 10)), len(clip))
 
 
-def scaled(factor):
+def scaled(factor: float) -> Callable[[Image.Image], Image.Image]:
     return lambda picture: picture.resize((round(picture.width * factor), round(picture.height * factor)))
 
 
-def watermarked(picture):
+def watermarked(picture: Image.Image) -> Image.Image:
     corner, font = (0.97 * picture.width, 0.97 * picture.height), ImageFont.load_default(picture.width // 16)
     ImageDraw.Draw(picture, "RGBA").text(corner, "© photo agency", (255, 255, 255, 200), font, "rb")
     return picture
@@ -81,25 +92,25 @@ SPOILED = {
 }
 
 
-def ledger_after(work, name, source, **recipe):
+def ledger_after(work: Path, name: str, source: Path, **recipe: Any) -> Rows:
     destination = str(work / name)
     shardwright.build({"sources": [source], "destination": destination, **recipe})
     return Store(Storage(), destination).version().ledger().to_pylist()
 
 
-def manifest_of(work, name, rows):
+def manifest_of(work: Path, name: str, rows: Rows) -> Path:
     (work / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return work / f"{name}.jsonl"
 
 
-def originals_in(work, corpus):
+def originals_in(work: Path, corpus: Path) -> Originals:
     """The path and the text of each file that the corpus keeps."""
     kept = [row for row in ledger_after(work, "plain", corpus) if row["status"] == "kept"]
     files = {path.name: str(path) for path in corpus.rglob("*")}
     return sorted({files[Path(row["path"]).name]: row["text"] or "" for row in kept}.items())
 
 
-def judge_copies(work, kind, originals):
+def judge_copies(work: Path, kind: str, originals: Originals) -> dict[str, list[bool]]:
     """The originals are a test split, and the copies have leaked into train. Returns each row's fate, by fault."""
     rows = [{kind: path, "id": f"clean:{n}", "split": "test"} for n, (path, _) in enumerate(originals)]
     for number, (fault, write) in enumerate(COPIES[kind].items()):
@@ -112,7 +123,7 @@ def judge_copies(work, kind, originals):
     return fates
 
 
-def judge_scores(work, kind, originals, model):
+def judge_scores(work: Path, kind: str, originals: Originals, model: str | None) -> Fates:
     """Returns whether each row is past a threshold, by fault and score."""
     fault, score, write = SPOILED[kind]
     wanted = {"clean": [score], fault: [score]}
@@ -131,7 +142,7 @@ def judge_scores(work, kind, originals, model):
     return fates
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("samples", type=Path)
     parser.add_argument("--model", default="facebook/wav2vec2-base-960h", help="for cer, on the English corpora")
@@ -151,8 +162,8 @@ def main():
     check_targets({case: [fate for fates in found.values() for fate in fates] for case, found in results.items()})
 
 
-def check_targets(fates):
-    def of(faults, by):
+def check_targets(fates: Fates) -> None:
+    def of(faults: Container[str], by: str) -> list[bool]:
         return [fate for (fault, rule), some in fates.items() if fault in faults and by in rule for fate in some]
 
     recall = np.mean(of({*COPIES["audio"], *COPIES["image"]} - {*OUTSIDE_THE_TARGET}, "dedup"))

@@ -21,7 +21,7 @@ SELECT n, signature, n::UBIGINT AS file, row_number() OVER (ORDER BY is_copy, ha
 """
 
 
-def batch_of(number):
+def batch_of(number: int) -> pa.Table:
     random = np.random.default_rng(number)
     signatures = np.pad(random.integers(0, 256, (BATCH, 32), np.uint8), ((0, 0), (0, 32)))  # with neutral details
     signatures[-COPIES:] = signatures[:COPIES]
@@ -36,7 +36,7 @@ def batch_of(number):
     return pa.table({"n": number * BATCH + places, "signature": column.cast(pa.binary()), "is_copy": places >= rows[0]})
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--signatures", type=int, default=10_000_000)
     batches = max(parser.parse_args().signatures // BATCH, 1)
