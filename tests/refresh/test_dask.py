@@ -1,6 +1,6 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import distributed
 import psutil
@@ -27,7 +27,8 @@ def assert_one_copy_scores_for_both(build, address, folder):
     build(corpus.manifest, corpus.out, scores={"n": own}, shards={"max_samples": 2}, dask=address)
     calls = corpus.calls()
     assert (corpus.column(), calls.count("made")) == ({n: n for n in range(12)}, 1)
-    wait_for(lambda: not any(map(is_running, {call.split(":")[2] for call in calls if ":" in call})), "the copy to end")
+    pids = {int(call.split(":")[2]) for call in calls if ":" in call}
+    wait_for(lambda: not still_running(one for one in psutil.process_iter() if one.pid in pids), "the copy to end")
 
 
 def assert_cuts_are_the_same(build, address, folder):
@@ -35,11 +36,6 @@ def assert_cuts_are_the_same(build, address, folder):
     build(raw, folder / "cut-here")
     build(raw, folder / "cut-there", dask=address)
     assert shard_bytes(folder / "cut-here") == shard_bytes(folder / "cut-there")
-
-
-def is_running(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_shards(build, bucket, proxy, monkeypatch, tmp_path):
