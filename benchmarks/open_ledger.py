@@ -70,6 +70,7 @@ def ledger_rows(shards: list[Shard], size: int, checksums: pa.Array, with_texts:
         columns = {name: pa.repeat(value, SHARD_SAMPLES) for name, value in same.items()}
         columns |= {"id": names, "key": names, "checksum": checksums, "offset": np.arange(SHARD_SAMPLES) * size}
         columns |= {"length": lengths, "duration": lengths / 25}
+        columns |= {"num_samples": lengths * 640, "num_tokens": lengths // 4}
         if with_texts:
             columns["text"] = strings(letters.integers(ord("a"), ord("z"), (SHARD_SAMPLES, TEXT_LETTERS), np.uint8))
         yield pa.record_batch([columns.get(f.name, pa.nulls(SHARD_SAMPLES, f.type)) for f in schema], schema=schema)

@@ -1,5 +1,6 @@
 """What a worker does with a step: read what is local, decode, transform and collate."""
 
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -82,7 +83,11 @@ def _numeric_column(data: Dataset, name: str) -> NDArray[Any]:
 @contextmanager
 def started(loader: Iterable[T]) -> Iterator[Iterator[T]]:
     """A DataLoader's batches. After an error torch leaves its workers to the garbage collector, which then stalls."""
-    batches = iter(loader)
+    try:
+        batches = iter(loader)
+    except BaseException as error:  # from the first steps, which it takes once its workers run
+        traceback.clear_frames(error.__traceback__)  # these alone hold the iterator, which ends them as it goes
+        raise
     try:
         yield batches
     finally:
