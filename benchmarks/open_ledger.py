@@ -56,7 +56,9 @@ def write_shards(version: Version, count: int) -> tuple[int, pa.Array]:
     return len(samples[0]), pa.array(map(tar.checksum, samples))
 
 
-def ledger_rows(shards: list[Shard], size: int, checksums: pa.Array, with_texts: bool) -> Iterator[pa.RecordBatch]:
+def ledger_rows(
+    shards: list[Shard], size: int, checksums: pa.Array, with_texts: bool, for_report: bool
+) -> Iterator[pa.RecordBatch]:
     """A shard's rows at a time. Lengths are log-normal, and texts random letters, which compress badly."""
     random, letters, schema = np.random.default_rng(0), np.random.default_rng(1), ledger_schema()
 
@@ -70,7 +72,8 @@ def ledger_rows(shards: list[Shard], size: int, checksums: pa.Array, with_texts:
         columns = {name: pa.repeat(value, SHARD_SAMPLES) for name, value in same.items()}
         columns |= {"id": names, "key": names, "checksum": checksums, "offset": np.arange(SHARD_SAMPLES) * size}
         columns |= {"length": lengths, "duration": lengths / 25}
-        columns |= {"num_samples": lengths * 640, "num_tokens": lengths // 4}
+        if for_report:
+            columns |= {"num_samples": lengths * 640, "num_tokens": lengths // 4}
         if with_texts:
             columns["text"] = strings(letters.integers(ord("a"), ord("z"), (SHARD_SAMPLES, TEXT_LETTERS), np.uint8))
         yield pa.record_batch([columns.get(f.name, pa.nulls(SHARD_SAMPLES, f.type)) for f in schema], schema=schema)
@@ -108,7 +111,8 @@ def main() -> None:
         size, checksums = write_shards(version, max(options.samples // SHARD_SAMPLES, 1))
         for with_texts in (False, True):
             version.info.ledger, version.info.ledger_footers = {}, {}
-            write_ledger(version, ledger_rows(version.info.shards, size, checksums, with_texts), Path(scratch))
+            rows = ledger_rows(version.info.shards, size, checksums, with_texts, options.report)
+            write_ledger(version, rows, Path(scratch))
             version.write_info()
             stored = sum(os.path.getsize(version.url("ledger", name)) for name in version.info.ledger)
             for where in dict.fromkeys([None, options.where]):
