@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from shardwright import urls
@@ -80,7 +81,8 @@ def _in_table(where: SourcePath, header: Header, role: str) -> Iterator[Entry]:
     first_other = next((name for name in names if name not in ("", roles[role])), "")
     key = names.index(next((roles[one] for one in _KEYS if one in roles), first_other))
     value = names.index(roles[role])
-    for number, cells in with_quotes_read(where.lines(), header, where):
+    from_header = dropwhile(lambda numbered: numbered[1] != header.line, where.lines())
+    for number, cells in with_quotes_read(islice(from_header, 1, None), header, where):
         cells = cells.split(header.delimiter) if isinstance(cells, str) else cells or []
         while len(cells) > len(names) and not cells[-1].strip():
             cells.pop()

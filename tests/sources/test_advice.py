@@ -118,7 +118,7 @@ def test_a_list_of_texts_as_people_save_it(tmp_path, listed, text):
         Storage(), RECIPE, RECIPE.sources[0], Findings(), str(write(tmp_path, {"t": listed}) / "t"), False
     )
     found = {entry.name: entry.value for entry in entries_of(where, "text")}
-    assert (found["a"], found["b"]) == (text, "Two")
+    assert found == {"a": text, "b": "Two"}
 
 
 def test_a_stray_separator_in_a_list_of_texts_is_named(build, tmp_path):
