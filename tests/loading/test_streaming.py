@@ -117,9 +117,9 @@ def test_two_gloo_processes_stop_and_resume_under_accelerate(url, speech, tmp_pa
     assert sorted(key for batch in batches for key in batch["keys"]) == sorted(speech.column("key"))
 
 
-def test_a_first_read_that_fails_leaves_no_workers(speech_folder, bucket, s3):
+def test_a_first_read_that_fails_leaves_no_workers(speech_folder, url, s3):
     """Left to the garbage collector, they would be ended from within the next Loader's workers, which then die."""
-    url, before = bucket(speech_folder), set(multiprocessing.active_children())
+    before = set(multiprocessing.active_children())
     loader = Loader(open_dataset(url), 4, num_workers=2)
     for shard in speech_folder.glob("shards/*.tar"):
         s3.delete_object(Bucket=url[5:], Key=f"shards/{shard.name}")
